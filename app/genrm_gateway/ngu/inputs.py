@@ -1,0 +1,80 @@
+"""Turn a trainer's values (Python's, NumPy's, a tensor's) into plain ones, or say which argument is wrong."""
+
+import contextlib
+import math
+import operator
+from collections.abc import Iterable, Mapping, Set, Sized
+from typing import Any, Literal, SupportsFloat, SupportsIndex, get_args
+
+Normalization = Literal["centered", "standard"]
+Rewards = Iterable[SupportsFloat | None]
+
+
+def read_number(name: str, value: Any, *, allow_infinite: bool = False) -> float:
+    number = math.nan
+    # float() would also parse text, which here can only be a mistake.
+    if not isinstance(value, str | bytes):
+        with contextlib.suppress(TypeError, ValueError, OverflowError):
+            number = float(value)
+    if math.isnan(number) or (math.isinf(number) and not allow_infinite):
+        raise ValueError(f"{name} must be a {'' if allow_infinite else 'finite '}number, not {value!r}.")
+    return number
+
+
+def read_integer(name: str, value: Any, *, minimum: int | None = None) -> int:
+    try:
+        integer = operator.index(value)
+    except TypeError:
+        integer = None
+    if integer is None or isinstance(value, bool):
+        raise ValueError(f"{name} must be an integer, not {value!r}.")
+    if minimum is not None and integer < minimum:
+        raise ValueError(f"{name} must be at least {minimum}, not {integer}.")
+    return integer
+
+
+def read_list(name: str, values: Any) -> list[Any]:
+    if isinstance(values, str | bytes | Mapping | Set):
+        raise ValueError(f"{name} must be a list or an array, not a {type(values).__name__}.")
+    try:
+        items = iter(values)
+    except TypeError:
+        raise ValueError(f"{name} must be a list or an array, not {values!r}.") from None
+    return list(items)
+
+
+def read_numbers(name: str, values: Any) -> list[Any]:
+    # tolist() is faster than iterating an array, and spells a masked array's holes as None.
+    return read_list(name, values.tolist() if hasattr(values, "tolist") else values)
+
+
+def read_rewards(name: str, values: Rewards) -> list[float | None]:
+    rewards = read_numbers(name, values)
+    for index, value in enumerate(rewards):
+        if value is None or (type(value) is float and math.isfinite(value)):
+            continue
+        try:
+            rewards[index] = float(value) if type(value) is int else read_number(f"{name}[{index}]", value)
+        except ValueError as error:
+            raise ValueError(f"{error} To mask a sample, pass None.") from None
+    return rewards
+
+
+def read_chain_id(value: str | SupportsIndex) -> str:
+    if isinstance(value, SupportsIndex):
+        return str(read_integer("chain_id", value))
+    if not isinstance(value, str) or not value:
+        raise ValueError(f"chain_id must be a non-empty string such as '{{epoch}}_{{index}}', not {value!r}.")
+    return str(value)
+
+
+def check_normalization(value: str) -> None:
+    if value not in get_args(Normalization):
+        raise ValueError(f"advantage_normalization_type must be 'centered' or 'standard', not {value!r}.")
+
+
+def check_same_length(name: str, values: Sized, other_name: str, other: Sized) -> None:
+    if len(values) != len(other):
+        raise ValueError(
+            f"{name} has length {len(values)} but {other_name} has length {len(other)}. Give them the same length."
+        )
