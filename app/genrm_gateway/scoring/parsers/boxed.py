@@ -1,0 +1,48 @@
+r"""Verdicts written as `\boxed{score_1, score_2}` and then `\boxed{ranking}`."""
+
+import re
+
+from genrm_gateway.scoring.parsers.finding import HIGHEST, NUMBER, Finding, checked
+
+# A box may hold one level of braces, as in \text{4}. It ends at the next box, so no text is scanned twice.
+_BOX = re.compile(r"\\boxed\s*+\{(?P<content>(?:(?!\\boxed)(?:[^{}]|\{[^{}]*+\}))*+)(?P<closed>\})?")
+_TYPESETTING = re.compile(r"\\(?:text(?:bf)?|math(?:bf|rm)|q?quad|[ ,;:!])|[{}~$]")
+_NUMBER = re.compile(rf"\s*+({NUMBER})\s*+")
+_JSON_KEY = re.compile(r"score\\?_[12]\W{0,2}:")
+
+
+def find_boxed(text: str) -> Finding | None:
+    """The last box of scores, with the box after it. A lone number in a box is how maths answers end: no verdict."""
+    boxes = list(_BOX.finditer(text))
+    for place in reversed(range(len(boxes))):
+        if _holds_scores(boxes[place]):
+            return _read(text, boxes[place], boxes[place + 1 :])
+    return None
+
+
+def _holds_scores(box: re.Match[str]) -> bool:
+    content = _TYPESETTING.sub(" ", box["content"])
+    # A point such as (1, 2) is maths, and JSON in a box belongs to the other format.
+    return "," in content and "(" not in content and not _JSON_KEY.search(content)
+
+
+def _read(text: str, scores: re.Match[str], later: list[re.Match[str]]) -> Finding:
+    if not later:
+        return Finding(scores.end(), "it has no ranking")
+    ranking, *others = (_numbers(box) for box in later)
+    end = later[0].end()
+    if not (scores["closed"] and later[0]["closed"]):
+        return Finding(end, "it is cut off")
+    pair = _numbers(scores)
+    if len(pair) != 2 or len(ranking) != 1:
+        return Finding(end, "its boxes do not hold two scores and one ranking")
+    if _JSON_KEY.search(text, scores.end(), end):
+        return Finding(end, "another verdict lies between its boxes")
+    if any(other != ranking and 1 <= (other[0] or 0) <= HIGHEST["ranking"] for other in others):
+        return Finding(end, "more than one box could be its ranking")
+    return Finding(end, checked({"score_1": pair[0], "score_2": pair[1], "ranking": ranking[0]}))
+
+
+def _numbers(box: re.Match[str]) -> list[float | None]:
+    matches = map(_NUMBER.fullmatch, _TYPESETTING.sub(" ", box["content"]).split(","))
+    return [float(match[1]) if match else None for match in matches]

@@ -1,0 +1,23 @@
+"""Spots a later verdict that no format could read. The readable one before it may then be only a quote."""
+
+import re
+
+from genrm_gateway.scoring.parsers.finding import NUMBER
+from genrm_gateway.scoring.verdict import Verdict
+
+_PIECE_OF_JSON = re.compile(
+    r"""
+      ["'] (?: score\\?_[12] | ranking | overall ) \\?["'] \s*+ :
+    | \{ \s*+ " \w*+ "? \s*+ \Z
+    """,
+    re.VERBOSE | re.IGNORECASE,
+)
+_SCORE_IN_PROSE = re.compile(rf"score\\?_([12])[\s*`\"'\u201d}}]*+[:=][\s*`\"']*+({NUMBER})", re.IGNORECASE)
+
+
+def casts_doubt(rest: str, verdict: Verdict) -> bool:
+    """Whether the text after a verdict starts another. Prose that repeats the same scores does not."""
+    if _PIECE_OF_JSON.search(rest):
+        return True
+    scores = {"1": verdict.score_1, "2": verdict.score_2}
+    return any(float(said[2]) != scores[said[1]] for said in _SCORE_IN_PROSE.finditer(rest))
