@@ -1,5 +1,6 @@
 import itertools
 import math
+from fractions import Fraction
 
 import numpy as np
 import pytest
@@ -36,6 +37,28 @@ def test_advantages_keep_the_reward_order_whatever_the_baseline(group, baseline,
 @given(groups.filter(lambda group: len(set(group)) > 1), baselines, normalizations)
 def test_advantages_sum_to_zero_whatever_the_baseline(group, baseline, normalization):
     assert sum(against(baseline, group, normalization)) == pytest.approx(0, abs=1e-9)
+
+
+def exactly_anchored(baseline, group):
+    relative = [reward - baseline for reward in group]
+    best = max(relative)
+    others = [value for value in relative if value < best]
+    if not others:
+        return relative
+    if best <= 0:
+        return [reward - sum(group) / len(group) for reward in group]
+    if sum(others) < 0:
+        scale = -best * relative.count(best) / sum(others)
+        if max(others) * scale < best:
+            return [value * scale if value < best else value for value in relative]
+    return [value - sum(relative) / len(others) if value < best else value for value in relative]
+
+
+def test_rounding_never_changes_the_choice_between_scaling_and_shifting():
+    tenths = [Fraction(n, 10) for n in range(8)]
+    for baseline, group in itertools.product(tenths, itertools.combinations_with_replacement(tenths, 4)):
+        want = [float(advantage) for advantage in exactly_anchored(baseline, group)]
+        assert against(float(baseline), [float(reward) for reward in group]) == pytest.approx(want), (baseline, group)
 
 
 @seeded

@@ -1,6 +1,5 @@
 """Turn a trainer's values (Python's, NumPy's, a tensor's) into plain ones, or say which argument is wrong."""
 
-import contextlib
 import math
 import operator
 from collections.abc import Iterable, Mapping, Set, Sized
@@ -10,12 +9,17 @@ Normalization = Literal["centered", "standard"]
 Rewards = Iterable[SupportsFloat | None]
 
 
+def _float_or_nan(value: Any) -> float:
+    if isinstance(value, (str, bytes)):  # float() would parse text, which here can only be a mistake
+        return math.nan
+    try:
+        return float(value)
+    except (TypeError, ValueError, OverflowError):
+        return math.nan
+
+
 def read_number(name: str, value: Any, *, allow_infinite: bool = False) -> float:
-    number = math.nan
-    # float() would also parse text, which here can only be a mistake.
-    if not isinstance(value, str | bytes):
-        with contextlib.suppress(TypeError, ValueError, OverflowError):
-            number = float(value)
+    number = _float_or_nan(value)
     if math.isnan(number) or (math.isinf(number) and not allow_infinite):
         raise ValueError(f"{name} must be a {'' if allow_infinite else 'finite '}number, not {value!r}.")
     return number
@@ -53,15 +57,14 @@ def read_rewards(name: str, values: Rewards) -> list[float | None]:
     for index, value in enumerate(rewards):
         if value is None or (type(value) is float and math.isfinite(value)):
             continue
-        try:
-            rewards[index] = float(value) if type(value) is int else read_number(f"{name}[{index}]", value)
-        except ValueError as error:
-            raise ValueError(f"{error} To mask a sample, pass None.") from None
+        rewards[index] = _float_or_nan(value)
+        if not math.isfinite(rewards[index]):
+            raise ValueError(f"{name}[{index}] must be a finite number, not {value!r}. To mask a sample, pass None.")
     return rewards
 
 
 def read_chain_id(value: str | SupportsIndex) -> str:
-    if isinstance(value, SupportsIndex):
+    if hasattr(value, "__index__") and not isinstance(value, str):
         return str(read_integer("chain_id", value))
     if not isinstance(value, str) or not value:
         raise ValueError(f"chain_id must be a non-empty string such as '{{epoch}}_{{index}}', not {value!r}.")
