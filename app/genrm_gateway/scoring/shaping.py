@@ -11,7 +11,7 @@ def shape(
 ) -> list[float]:
     """The rewards for these base scores. The caller leaves masked slots out."""
     rewards = list(base_scores)
-    if len(rewards) < 2:
+    if not rewards:
         return rewards
     needs_lengths = rules.answer_bonus or rules.group_answer_length_penalty_coeff
     answer_lengths = [len(answer.strip()) for answer in answers] if needs_lengths else []

@@ -10,6 +10,7 @@ from genrm_gateway.scoring.verdict import UnusableVerdict
 _LEFT_OUT = frozenset(
     [
         "background",
+        "context_management",
         "conversation",
         "extra_body",
         "include",

@@ -30,7 +30,7 @@ def render_prompt(question: Question) -> str:
     rules = question.rules
     template = _compiled(DEFAULT_TEMPLATE if rules.judge_template is None else rules.judge_template)
     return template.render(
-        {"principle": None} | question.texts(),
+        {"principle": ""} | question.texts(),
         conversation=question.conversation,
         structured_output=rules.judge_structured_output,
     )

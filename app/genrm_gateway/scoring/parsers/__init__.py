@@ -25,5 +25,5 @@ def parse_verdict(text: str) -> Verdict:
     if isinstance(outcome, str):
         raise UnusableVerdict(f"the reply's last verdict is invalid: {outcome}")
     if casts_doubt(conclusion[end:], outcome):
-        raise UnusableVerdict("the reply goes on to another verdict, which is cut off or in no known format")
+        raise UnusableVerdict("the reply's last readable verdict is followed by part of another")
     return outcome

@@ -18,8 +18,10 @@ _COMMENT = rf"(?://|\#)[^\n]*+|{_BLOCK_COMMENT}"
 _STRING = r'(?<!\\)"(?:[^"\\]++|\\.)*+"(?=[ \t\r]*+[,\]}\n/\#])'
 _KEY = r"""(?P<key>"[^"\n{}]{0,80}+"|'\w{1,80}+'|\b(?:score\\?_[12]|ranking|overall))"""
 _MEMBER = rf"{_KEY}\s*+:\s*+(?:{_BLOCK_COMMENT}\s*+)?+"
+# The lookahead only saves time: it passes over most characters without trying every branch.
 _TOKEN = re.compile(rf"""(?=[{{}}"'sro/\#])(?:[{{}}]|{_MEMBER}|{_STRING}|(?<![:\w])(?:{_COMMENT}))""", re.DOTALL)
 _TOKEN_IN_PROSE = re.compile(rf"""(?=[{{}}"'sro])(?:\{{(?:\s*+(?:{_COMMENT}))*+|\}}|{_MEMBER})""")
+_OPENING = re.compile(r"\{(?!\s*+[{}])")
 # What follows the number must end the value, or "4/5", "4,5" and "4 or 5" would all be read as 4.
 _VALUE = re.compile(rf"""(["']?) *+({NUMBER}) *+\1(?=[ \t\r]*+(?:,(?![0-9])|[}}\n"\#]|/[/*]|\\[}}\\]))""")
 _LOOK_BACK = 200
@@ -56,8 +58,11 @@ def find_json(text: str) -> Finding | None:
 
 
 def _next_token(text: str, position: int, stack: list[_Object]) -> re.Match[str] | None:
-    if len(stack) == 1 and (position := text.find("{", position)) < 0:
-        return None
+    if len(stack) == 1:
+        opening = _OPENING.search(text, position)
+        if not opening:
+            return None
+        position = opening.start()
     return (_TOKEN_IN_PROSE if stack[-1].key is None else _TOKEN).search(text, position)
 
 
@@ -78,7 +83,8 @@ def _hand_over(text: str, closed: _Object, end: int, parent: _Object) -> None:
     is_value = closed.start == parent.value_at
     finding = _settle(text, closed, end)
     if is_value and parent.key == "overall":
-        parent.overall = finding.outcome if finding else "its overall holds no scores"
+        overall = finding.outcome if finding else "its overall holds no scores"
+        parent.overall = overall if parent.overall in (None, overall) else "it has two overalls that differ"
         parent.stray = None
     elif finding is None:
         return
@@ -111,8 +117,6 @@ def _last_finding(text: str, unclosed: list[_Object]) -> Finding | None:
     for innermost in reversed(unclosed):
         if innermost.stray and innermost.stray.end > innermost.value_at:
             return innermost.stray
-        if innermost.numbers or innermost.overall or innermost.nested:
+        if innermost.key is not None:
             return Finding(innermost.value_at, "it is cut off")
-        if innermost.stray:
-            return innermost.stray
     return None

@@ -7,8 +7,9 @@ from genrm_gateway.scoring.verdict import Verdict
 
 _PIECE_OF_JSON = re.compile(
     r"""
-      ["'] (?: score\\?_[12] | ranking | overall ) \\?["'] \s*+ :
-    | \{ \s*+ " \w*+ "? \s*+ \Z
+      ["'] (?: score\\?_[12] | ranking | overall ) \\?["'] \s*+ :   # a verdict's key
+    | \{ \s*+ " \w*+ "? \s*+ \Z                                    # an object cut off in its first key
+    | \A [^{]*? ["\]] \s*+ \}                                      # the end of an object that the verdict was inside
     """,
     re.VERBOSE | re.IGNORECASE,
 )
