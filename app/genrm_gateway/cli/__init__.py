@@ -1,0 +1,1 @@
+"""The `genrm-gateway` command. Each subcommand is one module, with `add_arguments` and `run`."""

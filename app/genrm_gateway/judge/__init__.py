@@ -1,0 +1,1 @@
+"""Asking the judge: wire formats, the pool of replicas, and retries."""

@@ -3,7 +3,7 @@
 import hashlib
 from typing import Any, Literal
 
-import orjson
+import msgspec
 from pydantic import BaseModel, ConfigDict, Field
 
 
@@ -52,8 +52,12 @@ class ScoringRules(BaseModel):
     aggregator_method: Literal["simple_tiebreaker"] = Field(
         default="simple_tiebreaker", description="How verdicts become rewards. There is one method, as in Gym."
     )
-    top_percentile: float = Field(default=0.2, ge=0, le=1, description="The top share of a cohort that may get a bonus.")
-    reasoning_bonus: float = Field(default=0.0, description="Bonus for the shortest reasoning, if it scores at the top.")
+    top_percentile: float = Field(
+        default=0.2, ge=0, le=1, description="The top share of a cohort that may get a bonus."
+    )
+    reasoning_bonus: float = Field(
+        default=0.0, description="Bonus for the shortest reasoning, if it scores at the top."
+    )
     answer_bonus: float = Field(default=0.0, description="Bonus for the shortest answer, if it scores at the top.")
     group_reasoning_length_penalty_coeff: float = Field(default=0.0, description="Weight against long reasoning.")
     group_answer_length_penalty_coeff: float = Field(default=0.0, description="Weight against long answers.")
@@ -62,4 +66,4 @@ class ScoringRules(BaseModel):
     def fingerprint(self) -> str:
         # Changed values only: a release that adds a rule must not make old results look stale.
         changed = self.model_dump(exclude_defaults=True)
-        return hashlib.sha256(orjson.dumps(changed, option=orjson.OPT_SORT_KEYS)).hexdigest()[:16]
+        return hashlib.sha256(msgspec.json.encode(changed, order="sorted")).hexdigest()[:16]

@@ -1,0 +1,1 @@
+"""All cohort state, in Redis. `lua/prelude.lua` describes the keys and the life cycle."""

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-import orjson
+import msgspec
 
 _STATUSES = frozenset({400, 413, 422})
 # Validation errors repeat the request under these keys, and an answer may well discuss context lengths.
@@ -26,8 +26,8 @@ def says_overflow(status: int, body: str) -> bool:
     if status not in _STATUSES:
         return False
     try:
-        error = orjson.loads(body)
-    except orjson.JSONDecodeError:
+        error = msgspec.json.decode(body)
+    except (msgspec.DecodeError, RecursionError):
         error = body
     return any(_SAYS_TOO_LONG.search(text) for text in _servers_own_words(error))
 

@@ -1,0 +1,71 @@
+"""The figures of all workers added up, and those that Redis holds for the whole namespace."""
+
+import os
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from prometheus_client import Metric, generate_latest, multiprocess
+from prometheus_client.core import GaugeMetricFamily
+
+from genrm_gateway import metrics
+from genrm_gateway.cohorts.health import SIGNS
+from genrm_gateway.store.groups import Totals
+
+SHARED_FOLDER_VARIABLE = "PROMETHEUS_MULTIPROC_DIR"
+
+
+def collect_workers() -> list[Metric]:
+    if not (folder := os.environ.get(SHARED_FOLDER_VARIABLE)):
+        return list(metrics.REGISTRY.collect())
+    for file in Path(folder).glob("gauge_live*.db"):  # a killed worker has no waiters and no open calls
+        if not _is_alive(pid := int(file.stem.rpartition("_")[2])):
+            multiprocess.mark_process_dead(pid, folder)  # type: ignore[no-untyped-call]
+    return list(multiprocess.MultiProcessCollector(None, folder).collect())  # type: ignore[no-untyped-call]
+
+
+def sums_by_judge(families: list[Metric]) -> Counter[tuple[str, str | None]]:
+    """Each sample name's total, for each value of the `judge` label."""
+    sums: Counter[tuple[str, str | None]] = Counter()
+    for family in families:
+        for sample in family.samples:
+            sums[sample.name, sample.labels.get("judge")] += sample.value  # type: ignore[assignment]
+    return sums
+
+
+def exposition(totals: Totals | None) -> bytes:
+    """`totals` is None while the store is down."""
+    return generate_latest(_Collected([*collect_workers(), *_namespace_families(totals)]))
+
+
+@dataclass
+class _Collected:
+    families: list[Metric]
+
+    def collect(self) -> list[Metric]:
+        return self.families
+
+
+def _namespace_families(totals: Totals | None) -> Iterator[Metric]:
+    yield GaugeMetricFamily("genrm_store_up", "Whether Redis answered this scrape.", value=totals is not None)
+    if totals is None:
+        return
+    yield GaugeMetricFamily("genrm_cohorts_queued", "Cohorts that wait for room at the judge.", value=totals.queued)
+    cohorts = GaugeMetricFamily("genrm_cohorts", "Stored cohorts of the namespace.", labels=["state"])
+    for state, count in totals.cohorts.items():
+        cohorts.add_metric([state], count)
+    shares = GaugeMetricFamily("genrm_judge_health_ratio", "Signs of a broken judge, last hour.", labels=["sign"])
+    samples = GaugeMetricFamily("genrm_judge_health_samples", "What each of those is a share of.", labels=["sign"])
+    for sign, base in SIGNS.items():
+        samples.add_metric([sign], totals.health[base])
+        shares.add_metric([sign], totals.health[sign] / totals.health[base] if totals.health[base] else float("nan"))
+    yield from (cohorts, shares, samples)
+
+
+def _is_alive(pid: int) -> bool:
+    try:
+        os.kill(pid, 0)
+    except OSError:
+        return False
+    return True

@@ -1,0 +1,120 @@
+"""`genrm-gateway serve`."""
+
+import argparse
+import asyncio
+import contextlib
+import functools
+import logging
+import os
+import resource
+import signal
+import socket
+import sys
+import tempfile
+from collections.abc import Iterator
+
+import uvicorn
+from uvicorn.supervisors import Multiprocess
+
+from genrm_gateway.api.prometheus import SHARED_FOLDER_VARIABLE
+from genrm_gateway.api.protocol import DropAtShutdown
+from genrm_gateway.cli.configuration import add_settings_flags, settings_from
+from genrm_gateway.cli.logs import configure_logs
+from genrm_gateway.cli.worker import worker_app
+from genrm_gateway.cohorts.audit import check_writable
+from genrm_gateway.errors import CannotStart, StoreUnavailable
+from genrm_gateway.settings import Settings
+from genrm_gateway.store.embedded import embedded_store
+from genrm_gateway.store.preflight import inspect_store
+
+log = logging.getLogger(__name__)
+
+_BACKLOG = 16384  # a step's rows may all connect at once
+_KEEP_ALIVE_S = 75  # longer than Gym's 15 s, so that it is always the client that closes an idle connection
+_FINISH_REPLIES_S = 10
+_FILES_FOR_A_STEP = 16384
+
+add_arguments = add_settings_flags
+
+
+def run(arguments: argparse.Namespace) -> int:
+    settings, warnings = settings_from(arguments)
+    configure_logs(settings.log_level, settings.log_format)
+    if settings.audit_log:
+        check_writable(settings.audit_log)
+    # uvicorn raises the signal again once it has stopped, and the embedded store must still be stopped after that.
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
+    with _listener(settings) as listener, store_url(settings) as redis_url:
+        for warning in (*warnings, *_store_warnings(redis_url, settings), *_raise_file_limit()):
+            log.warning(warning)
+        host = f"[{settings.host}]" if ":" in settings.host else settings.host
+        log.info(
+            "Serving on http://%s:%d, with the status page at /ui.", host, settings.port, extra={"event": "serving"}
+        )
+        _serve(settings, redis_url, listener)
+    return 0
+
+
+def store_url(settings: Settings) -> contextlib.AbstractContextManager[str]:
+    if settings.redis_url:
+        return contextlib.nullcontext(settings.redis_url.get_secret_value())
+    return embedded_store(settings.folder)
+
+
+@contextlib.contextmanager
+def _listener(settings: Settings) -> Iterator[socket.socket]:
+    """Taken first, so that a port in use is reported before anything has started."""
+    try:
+        family = socket.AF_INET6 if ":" in settings.host else socket.AF_INET
+        listener = socket.create_server((settings.host, settings.port), family=family, backlog=_BACKLOG)
+    except (OSError, TypeError) as error:
+        raise CannotStart(f"Cannot listen on {settings.host}:{settings.port}: {error}. Change host or port.") from None
+    with listener:
+        yield listener
+
+
+def _store_warnings(redis_url: str, settings: Settings) -> list[str]:
+    try:
+        return asyncio.run(inspect_store(redis_url, settings.namespace)).warnings
+    except StoreUnavailable as error:  # it may only be starting more slowly than we are
+        return [f"{error} Until it answers, /ready is 503."]
+
+
+def _raise_file_limit() -> list[str]:
+    _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+    most = 2**20 if most == resource.RLIM_INFINITY else most
+    with contextlib.suppress(ValueError, OSError):
+        resource.setrlimit(resource.RLIMIT_NOFILE, (most, resource.getrlimit(resource.RLIMIT_NOFILE)[1]))
+    if (limit := resource.getrlimit(resource.RLIMIT_NOFILE)[0]) >= _FILES_FOR_A_STEP:
+        return []
+    return [
+        f"A process may open only {limit} files, and each waiting row and judge call needs one. Raise `ulimit -Hn`."
+    ]
+
+
+def _serve(settings: Settings, redis_url: str, listener: socket.socket) -> None:
+    config = uvicorn.Config(
+        functools.partial(worker_app, settings, redis_url),
+        factory=True,
+        workers=settings.workers,
+        loop="uvloop",
+        http=DropAtShutdown,
+        ws="none",
+        lifespan="on",
+        backlog=_BACKLOG,
+        timeout_keep_alive=_KEEP_ALIVE_S,
+        timeout_graceful_shutdown=_FINISH_REPLIES_S,
+        timeout_worker_healthcheck=60,
+        log_config=None,
+        log_level="warning",
+        access_log=False,
+        proxy_headers=False,
+        server_header=False,
+        date_header=False,
+    )
+    if settings.workers == 1:
+        uvicorn.Server(config).run([listener])
+        return
+    with tempfile.TemporaryDirectory(prefix="genrm-metrics-") as folder:
+        os.environ[SHARED_FOLDER_VARIABLE] = folder  # the workers read it as they import prometheus_client
+        Multiprocess(config, [listener]).run()

@@ -1,0 +1,78 @@
+"""What makes a valid identity. The server and the client both read it here."""
+
+import reprlib
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from numbers import Integral
+from typing import Any, TypeVar
+
+from genrm_gateway.errors import InvalidRow
+from genrm_gateway.rollouts.codec import fingerprint, whole_text
+
+MAX_GROUP_ID_LENGTH = 256
+MAX_COUNT = 10**15  # Lua, in Redis, counts exactly only up to 2**53
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True, slots=True)
+class Identity:
+    """The four identity fields of a row. None means that the row does not give one."""
+
+    group_id: str | None
+    group_attempt: int | None
+    rollout_index: int | None
+    group_size: int | None
+
+
+def read_identity(row: Mapping[str, Any]) -> Identity:
+    return Identity(
+        _either_spelling(row, "group_id", _group_id),
+        _either_spelling(row, "group_attempt", _count),
+        _either_spelling(row, "rollout_index", _count),
+        _either_spelling(row, "group_size", _count),
+    )
+
+
+def read_task_index(row: Mapping[str, Any]) -> int | None:
+    return _either_spelling(row, "task_index", _count)
+
+
+def derive_group_id(row: Mapping[str, Any], prompt_fingerprint: str) -> str:
+    """The id of a row that brings none, as the rows of Gym's own collector do. This is stored format."""
+    if (task_index := read_task_index(row)) is not None:
+        return f"task-{task_index}-{prompt_fingerprint}"
+    return f"prompt-{fingerprint([row.get('prompt_id'), prompt_fingerprint])}"
+
+
+def _either_spelling(row: Mapping[str, Any], name: str, read: Callable[[str, Any], T]) -> T | None:
+    prefixed = f"_ng_{name}"
+    first, second = row.get(prefixed), row.get(name)
+    if first is None:
+        return None if second is None else read(name, second)
+    value = read(prefixed, first)
+    if second is not None and read(name, second) != value:
+        raise InvalidRow(f"{prefixed} is {first!r} but {name} is {second!r}. Send only one of them.")
+    return value
+
+
+def _group_id(name: str, value: Any) -> str:
+    group_id = str(value) if _is_integer(value) else value
+    if not isinstance(group_id, str) or not group_id:
+        raise InvalidRow(f"{name} is {reprlib.repr(value)}. Give non-empty text or an integer.")
+    if len(group_id) > MAX_GROUP_ID_LENGTH:
+        raise InvalidRow(f"{name} has {len(group_id)} characters. Shorten it to {MAX_GROUP_ID_LENGTH} or fewer.")
+    if whole_text(group_id) != group_id:
+        raise InvalidRow(f"{name} holds half of a surrogate pair, which no URL can carry. Use whole characters.")
+    return group_id
+
+
+def _count(name: str, value: Any) -> int:
+    whole = _is_integer(value) or (isinstance(value, float) and value.is_integer())  # data frames write 1 as 1.0
+    if not whole or not 0 <= value <= MAX_COUNT:
+        raise InvalidRow(f"{name} is {reprlib.repr(value)}. Give a whole number from 0 to 10^15, without quotes.")
+    return int(value)
+
+
+def _is_integer(value: Any) -> bool:
+    return isinstance(value, (int, Integral)) and not isinstance(value, bool)

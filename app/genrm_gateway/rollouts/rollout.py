@@ -1,0 +1,70 @@
+"""One checked row, without its token arrays."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from genrm_gateway.errors import InvalidRow
+from genrm_gateway.rollouts.answer import Answer, read_answer
+from genrm_gateway.rollouts.codec import fingerprint
+from genrm_gateway.rollouts.identity import derive_group_id, read_identity
+from genrm_gateway.rollouts.prompt import Prompt, read_prompt
+
+
+@dataclass(frozen=True, slots=True)
+class RowLimits:
+    default_size: int
+    max_size: int
+    needs_baseline: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Rollout:
+    group_id: str
+    group_attempt: int
+    rollout_index: int
+    group_size: int
+    id_is_derived: bool
+    prompt: Prompt
+    prompt_fingerprint: str
+    answer: Answer
+    fingerprint: str  # covers the prompt too: a deleted group may come back with another prompt and the same answer
+
+
+def read_rollout(row: Any, limits: RowLimits) -> Rollout:
+    if not isinstance(row, dict):
+        raise InvalidRow("A row must be a JSON object.")
+    identity = read_identity(row)
+    size = limits.default_size if identity.group_size is None else identity.group_size
+    if not 1 <= size <= limits.max_size:
+        raise InvalidRow(f"_ng_group_size is {size}. Give 1 to {limits.max_size}, or raise max_group_size.")
+    index = _checked_index(identity.rollout_index, size)
+    prompt, prompt_fingerprint = read_prompt(row)
+    if limits.needs_baseline and prompt.baseline is None:
+        raise InvalidRow(
+            "comparison_mode is fixed_baseline, and the row has no baseline_response. "
+            "Put it in responses_create_params.metadata, or at the top of a plain row."
+        )
+    response = row.get("response")
+    reasoning = (row.get("reasoning") or None) if isinstance(response, str) else None
+    return Rollout(
+        group_id=identity.group_id or derive_group_id(row, prompt_fingerprint),
+        group_attempt=identity.group_attempt or 0,
+        rollout_index=index,
+        group_size=size,
+        id_is_derived=identity.group_id is None,
+        prompt=prompt,
+        prompt_fingerprint=prompt_fingerprint,
+        answer=read_answer(response, reasoning),
+        fingerprint=fingerprint([prompt_fingerprint, response, reasoning]),
+    )
+
+
+def _checked_index(index: int | None, size: int) -> int:
+    if index is None:
+        raise InvalidRow(f"_ng_rollout_index is missing. Number a group's rows from 0 to {size - 1}.")
+    if index >= size:
+        raise InvalidRow(
+            f"_ng_rollout_index is {index}, but a group of {size} has the slots 0 to {size - 1}. "
+            "Number each group from 0, or correct _ng_group_size or num_rollouts_per_prompt."
+        )
+    return index

@@ -1,0 +1,47 @@
+"""What to know about a store before trusting a run to it."""
+
+import contextlib
+from dataclasses import dataclass
+
+from redis import exceptions
+
+from genrm_gateway.errors import CannotStart, StoreUnavailable
+from genrm_gateway.store.connection import Connection, connect
+from genrm_gateway.store.link import describe_trouble, will_pass
+from genrm_gateway.store.scripts import SCRIPTS
+
+
+@dataclass(frozen=True, slots=True)
+class StoreReport:
+    address: str
+    warnings: list[str]
+
+
+def key_prefix(namespace: str) -> str:
+    return f"genrm:{{{namespace}}}:"
+
+
+async def inspect_store(url: str, namespace: str) -> StoreReport:
+    """Raises StoreUnavailable for what may pass, and CannotStart for what will not: a wrong URL, password or format."""
+    connection = connect(url)
+    try:
+        return await _inspect(connection, namespace)
+    except (exceptions.RedisError, OSError) as error:
+        lasting = isinstance(error, exceptions.AuthenticationError) or not will_pass(error)
+        raise (CannotStart if lasting else StoreUnavailable)(describe_trouble(connection, error)) from None
+    finally:
+        await connection.close()
+
+
+async def _inspect(connection: Connection, namespace: str) -> StoreReport:
+    redis = connection.redis
+    await redis.eval(SCRIPTS["read_totals"].source, 1, f"{key_prefix(namespace)}format", "")
+    warnings = []
+    with contextlib.suppress(exceptions.ResponseError):  # hosted servers may forbid INFO
+        policy = (await redis.info("memory")).get("maxmemory_policy", "noeviction")
+        if policy != "noeviction":
+            warnings.append(
+                f"The store's maxmemory-policy is {policy}, so it may throw away waiting rows and paid verdicts. "
+                "Set it to noeviction."
+            )
+    return StoreReport(connection.address, warnings)
