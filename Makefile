@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := $(CURDIR)/.venv/bin
 export PATH := $(BIN):$(PATH)
 
-.PHONY: demo run test lint format generate
+.PHONY: demo run test lint format generate test-gym test-model test-trl test-deploy chaos bench bench-scale bench-parsing bench-ngu
 
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
@@ -32,3 +32,35 @@ format: .venv/installed
 # openapi/openapi.json and docs/settings.md
 generate: .venv/installed
 	$(BIN)/python -m tests.generated
+
+# NeMo Gym's own collector, through deploy/gym/
+test-gym: .venv/installed
+	bash tests/real_gym/run
+
+# A real model under llama.cpp as the judge
+test-model: .venv/installed
+	bash tests/real_model/run
+
+# Real GRPOTrainer steps on the CPU
+test-trl: .venv/installed
+	bash tests/real_trl/run
+
+# The files in deploy/, with the validators that need no cluster
+test-deploy: .venv/installed
+	bash tests/deploy/validate
+
+chaos: .venv/installed
+	$(BIN)/python -m tests.chaos.storm $(ARGS)
+
+bench: .venv/installed
+	GYM_VENV=$$(bash tests/real_gym/install) $(BIN)/python -m benchmarks.beside_gym $(ARGS)
+
+bench-scale: .venv/installed
+	$(BIN)/python -m benchmarks.scale $(ARGS)
+
+bench-parsing: .venv/installed
+	$(BIN)/python -m benchmarks.linear_time
+
+bench-ngu: .venv/installed
+	$(BIN)/python -m benchmarks.ngu_speed
+	$(BIN)/python -m benchmarks.ngu_simulation
