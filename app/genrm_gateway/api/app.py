@@ -8,7 +8,7 @@ from typing import Any
 from fastapi import FastAPI
 from starlette.types import ASGIApp, Lifespan
 
-from genrm_gateway.api import cohort_routes, gym_routes, status_routes
+from genrm_gateway.api import cohort_routes, gym_routes, status_routes, ui_routes
 from genrm_gateway.api.errors import install_handlers
 from genrm_gateway.api.front import Front
 from genrm_gateway.api.openapi import document
@@ -42,7 +42,7 @@ def routed_app(lifespan: Lifespan[FastAPI] | None = None) -> FastAPI:
         redirect_slashes=False,
         generate_unique_id_function=lambda route: route.name,
     )
-    for routes in (gym_routes, cohort_routes, status_routes):
+    for routes in (gym_routes, cohort_routes, status_routes, ui_routes):
         app.include_router(routes.router)
     install_handlers(app)
     app.openapi = functools.cache(lambda: document(app))  # type: ignore[method-assign]
