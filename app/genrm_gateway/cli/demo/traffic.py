@@ -1,0 +1,66 @@
+"""Steady made-up traffic for the status page, with each kind of trouble that a real run meets."""
+
+import itertools
+import random
+import time
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+
+from genrm_gateway.cli.demo import judge
+from genrm_gateway.cli.demo.trainer import Row, Trainer, plain_rows
+
+_TICK_S = 1
+_GROUPS_A_STEP = 32
+_SIZE = 8
+_SLOWEST_ROW = 8  # in ticks
+
+# One group's rows, each with the number of ticks until it is sent.
+Plan = Iterator[tuple[int, Row]]
+
+
+def feed_for_ever(trainer: Trainer) -> None:
+    due: defaultdict[int, list[Row]] = defaultdict(list)
+    for tick, story in enumerate(itertools.cycle(_STORIES)):
+        step, prompt = divmod(tick, _GROUPS_A_STEP)
+        for delay, row in story(f"step{step}-prompt{prompt}"):
+            due[tick + delay].append(row)
+        if rows := due.pop(tick, None):
+            trainer.send(rows)
+        time.sleep(_TICK_S)
+
+
+def _ordinary(group_id: str, cue: str = "", cued: int = 0, attempt: int = 0) -> Plan:
+    """The first `cued` answers carry `cue`."""
+    answers = [
+        f"Answer {slot} to {group_id}, attempt {attempt}.{' More.' * random.randrange(20)} {judge.SLOW}"
+        + cue * (slot < cued)
+        for slot in range(_SIZE)
+    ]
+    rows = plain_rows(group_id, f"The prompt of {group_id}.", answers, attempt)
+    random.shuffle(rows)
+    return ((random.randrange(_SLOWEST_ROW) if place else 0, row) for place, row in enumerate(rows))
+
+
+def _stuck(group_id: str) -> Plan:
+    return itertools.islice(_ordinary(group_id), _SIZE - random.randint(1, 3))
+
+
+def _retried(group_id: str) -> Plan:
+    yield from _stuck(group_id)
+    yield from ((_SLOWEST_ROW + delay, row) for delay, row in _ordinary(group_id, attempt=1))
+
+
+def _failed(group_id: str) -> Plan:
+    return _ordinary(group_id, judge.REFUSE_ONCE, 1)
+
+
+def _masked(group_id: str) -> Plan:
+    return _ordinary(group_id, judge.BABBLE, 1)
+
+
+def _no_signal(group_id: str) -> Plan:
+    return _ordinary(group_id, judge.ALL_ALIKE, _SIZE)
+
+
+# The trouble comes first, so that a newcomer sees all of it within seconds.
+_STORIES: list[Callable[[str], Plan]] = [_stuck, _failed, _retried, _masked, _no_signal, *[_ordinary] * 35]
