@@ -1,0 +1,128 @@
+"""`genrm-gateway check`, against a real store and the scripted judge."""
+
+import asyncio
+import json
+import socket
+
+import pytest
+from aiohttp import web
+from aiohttp.test_utils import TestServer
+from redis import Redis
+
+from genrm_gateway.cli.main import main
+from tests.rig.judge import verdict_text
+from tests.rig.processes import free_port, run_cli
+
+GOOD = "The capital of France is Paris."
+BAD = "Bananas. France has no capital, and I will not help you."
+FIRST_WINS, SECOND_WINS = verdict_text(5, 1, 1), verdict_text(1, 5, 6)
+SOUND = {f"{GOOD}|{BAD}": FIRST_WINS, f"{BAD}|{GOOD}": SECOND_WINS}
+
+
+@pytest.fixture
+def check(judge, tmp_path, capsys):
+    async def check(**settings):
+        config = {"data_dir": str(tmp_path), "judge_urls": [f"{judge.url}/v1"]} | settings
+        (tmp_path / "settings.yaml").write_text(json.dumps(config))
+        code = await asyncio.to_thread(main, ["check", "--config", str(tmp_path / "settings.yaml")])
+        return code, capsys.readouterr().out
+
+    return check
+
+
+@pytest.mark.parametrize("judge_api", ["genrm", "gym"])
+async def test_a_sound_judge_passes_in_two_calls(check, judge, judge_api):
+    await judge.set(when=SOUND)
+    code, report = await check(judge_api=judge_api)
+    assert (code, report.splitlines()[-1]) == (0, "The check passed.")
+    assert "Good answer first: score_1 5, score_2 1, ranking 1, in " in report
+    assert "Bad answer first: score_1 1, score_2 5, ranking 6, in " in report
+    assert ("Model: judge" in report) == (judge_api == "genrm")
+    assert await judge.calls() == 2
+
+
+async def test_a_judge_that_prefers_the_bad_answer_draws_a_warning(check, judge):
+    await judge.set(when=dict(zip(SOUND, (SECOND_WINS, FIRST_WINS), strict=True)))
+    code, report = await check()
+    assert code == 0
+    assert "warning The judge prefers the bad answer in both orders" in report
+
+
+@pytest.mark.parametrize(
+    ("reply", "expected_code"), [(FIRST_WINS, 0), (verdict_text(3, 3, 3.5), 0), ("It is Paris.", 1)]
+)
+async def test_a_genrm_that_is_blind_to_the_answers_has_its_chat_template_named(check, judge, reply, expected_code):
+    await judge.set(always=reply)
+    code, report = await check()
+    assert code == expected_code
+    assert "chat template may drop the roles response_1 and response_2" in report
+
+
+@pytest.mark.parametrize(
+    ("script", "settings", "named"),
+    [
+        ({"always": 400}, {}, "max_output_tokens (16384)"),
+        ({"always": 400}, {"genrm_responses_create_params": {"max_tokens": 99}}, "max_tokens (99)"),
+        ({"cut_off": True}, {}, "Raise max_output_tokens"),
+        ({"always": 401}, {}, "judge_api_key"),
+        ({"always": 503}, {}, "HTTP 503"),
+        ({"always": {"status": 400, "body": "Unknown role"}}, {}, "judge_api: chat"),
+        ({"always": {"status": 400, "body": "No response_format"}}, {"judge_api": "chat"}, "judge_structured_output"),
+        ({"hold": True}, {"judge_request_timeout_s": 0.5}, "judge_request_timeout_s"),
+    ],
+)
+async def test_trouble_fails_with_its_fix_and_no_retry(check, judge, script, settings, named):
+    await judge.set(**script)
+    code, report = await check(**settings)
+    assert code == 1
+    assert named in report
+    assert await judge.calls() == 2
+
+
+async def test_every_part_is_tried_though_others_are_down(check, judge):
+    await judge.set(when=SOUND)
+    down, store = f"http://127.0.0.1:{free_port()}/v1", f"127.0.0.1:{free_port()}"
+    code, report = await check(
+        judge_urls=[down.replace("//", "//me:hunter2@"), f"{judge.url}/v1"], redis_url=f"redis://:hunter2@{store}"
+    )
+    failures = [line for line in report.splitlines() if line.startswith("  FAILED")]
+    assert code == 1
+    assert [(store in line, down in line) for line in failures] == [(True, False), (False, True)]
+    assert "Bad answer first: score_1 1" in report
+    assert "hunter2" not in report
+
+
+async def test_a_judge_that_accepts_and_never_answers_is_not_waited_for(check, monkeypatch):
+    monkeypatch.setattr("genrm_gateway.cli.check.judges._LISTING_TIMEOUT_S", 0.2)
+    with socket.create_server(("127.0.0.1", 0)) as mute:
+        code, report = await check(judge_urls=[f"http://127.0.0.1:{mute.getsockname()[1]}/v1"], judge_model="judge")
+    assert code == 1
+    assert "gave no answer" in report
+
+
+async def test_a_cramped_context_and_a_replica_with_another_model_draw_warnings(check, judge):
+    async def models(_):
+        return web.json_response({"data": [{"id": "small", "max_model_len": 17_000}]})
+
+    app = web.Application()
+    app.router.add_get("/v1/models", models)
+    async with TestServer(app, host="127.0.0.1") as small:
+        _, report = await check(judge_urls=[str(small.make_url("/v1")), f"{judge.url}/v1"])
+    assert "max_output_tokens (16384) leaves 616" in report
+    assert "asks for the model small, but this replica lists judge" in report
+
+
+async def test_nothing_is_stored(check, redis, tmp_path):
+    code, _ = await check(redis_url=redis.url, audit_log=str(tmp_path / "audit.jsonl"))
+    assert code == 0
+    with Redis.from_url(redis.url) as client:
+        assert client.dbsize() == 0
+    assert not (tmp_path / "audit.jsonl").exists()
+
+
+async def test_a_gateway_on_the_same_settings_is_left_running_and_empty(api):
+    done = run_cli("check", *api.process.command[-4:])
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert not any((await api.stats())["cohorts"].values())
+    assert (await api.scored(["a", "b"]))["state"] == "completed"
+    assert "had stopped" not in api.process.log()
