@@ -1,0 +1,8 @@
+"""The trainer's side: group identity, the HTTP clients and trainer adapters."""
+
+from genrm_gateway.client.async_client import AsyncClient
+from genrm_gateway.client.blocking import Client
+from genrm_gateway.client.groups import Group, make_groups
+from genrm_gateway.client.results import CohortStatus, Score, ScoredGroup
+
+__all__ = ["AsyncClient", "Client", "CohortStatus", "Group", "Score", "ScoredGroup", "make_groups"]

@@ -1,0 +1,137 @@
+"""Generating a group's rows and scoring them, with a fresh attempt whenever generation breaks."""
+
+import asyncio
+import contextlib
+import inspect
+import logging
+from collections.abc import Awaitable, Callable
+from typing import Any
+
+from genrm_gateway.client.groups import Group, copied
+from genrm_gateway.client.results import ScoredGroup
+from genrm_gateway.client.routes import Routes
+from genrm_gateway.client.stake import Stake
+from genrm_gateway.client.tasks import all_of
+from genrm_gateway.client.wire import WireRow, to_wire
+from genrm_gateway.errors import GatewayError
+
+log = logging.getLogger(__name__)
+
+Generate = Callable[[dict[str, Any]], Awaitable[Any]]
+OnAbandon = Callable[[Group], object]
+
+_WITHDRAW_S = 3
+
+
+class _Broken(Exception):
+    """Another attempt may do better. The gateway's refusals, which it would meet again, are not wrapped in this."""
+
+    def __init__(self, error: Exception) -> None:
+        self.error = error
+
+
+async def run_attempts(
+    routes: Routes,
+    group: Group,
+    generate: Generate,
+    max_attempts: int,
+    timeout_s: float | None,
+    on_abandon: OnAbandon | None,
+) -> ScoredGroup:
+    for attempts_left in reversed(range(max_attempts)):
+        try:
+            return await _Attempt(routes, group, generate).run(timeout_s, on_abandon)
+        except _Broken as broken:
+            error = broken.error
+        if attempts_left:
+            log.warning("Attempt %d of group %r broke, and is retried: %r", group.group_attempt, group.group_id, error)
+            group = group.retry()
+    raise error
+
+
+class _Attempt:
+    def __init__(self, routes: Routes, group: Group, generate: Generate) -> None:
+        self._routes = routes
+        self._group = group
+        self._generate = generate
+        self._stake = Stake(routes, group.group_id, group.group_attempt)
+        self._ready: asyncio.Queue[WireRow] = asyncio.Queue()
+        self._opened = asyncio.Event()
+        self._sending: asyncio.Task[None] | None = None
+        self._rows = [copied(row) for row in group.rows]  # `generate` may change its row; the next attempt must not see
+        self._wired: dict[int, WireRow] = {}
+
+    async def run(self, timeout_s: float | None, on_abandon: OnAbandon | None) -> ScoredGroup:
+        try:
+            await all_of([self._generate_all(timeout_s), self._deliver(), self._watch()])
+            await self._settle()  # the watch may have ended before the last rows were counted as sent
+        except (Exception, asyncio.CancelledError):
+            try:
+                await self._withdraw()
+            finally:
+                if on_abandon and inspect.isawaitable(rolling_back := on_abandon(self._group)):
+                    await rolling_back
+            raise
+        scores = [self._stake.score(self._wired[index]) for index in range(len(self._rows))]
+        return ScoredGroup(self._group, self._rows, scores)
+
+    async def _generate_all(self, timeout_s: float | None) -> None:
+        try:
+            async with asyncio.timeout(timeout_s):
+                await all_of(map(self._generate_one, range(len(self._rows))))
+        except TimeoutError:
+            name = f"Attempt {self._group.group_attempt} of group {self._group.group_id!r}"
+            detail = f"{name} was still generating after {timeout_s:g} s. Check the policy, or raise attempt_timeout_s."
+            raise _Broken(TimeoutError(detail)) from None
+
+    async def _generate_one(self, index: int) -> None:
+        row = self._rows[index]
+        try:
+            pending = self._generate(row)
+            response = await pending if inspect.isawaitable(pending) else None
+        except Exception as error:
+            raise _Broken(error) from None
+        except asyncio.CancelledError:
+            if (task := asyncio.current_task()) and task.cancelling():
+                raise
+            raise _Broken(RuntimeError("Something that generate() awaited was cancelled.")) from None
+        if not inspect.isawaitable(pending):
+            raise TypeError("generate must be an async function. Wrap a blocking one in asyncio.to_thread.")
+        row["response"] = response
+        # Identity and prompt are the group's, even if an agent has appended its turns to the row's messages.
+        self._wired[index] = to_wire(
+            self._group.rows[index] | {"response": response, "reasoning": row.get("reasoning")}
+        )
+        self._ready.put_nowait(self._wired[index])
+
+    async def _deliver(self) -> None:
+        unsent = len(self._rows)
+        while unsent:
+            rows = [await self._ready.get()]
+            rows += [self._ready.get_nowait() for _ in range(self._ready.qsize())]
+            self._sending = asyncio.create_task(self._stake.submit(rows))
+            await asyncio.shield(self._sending)
+            self._opened.set()
+            self._raise_if_timed_out()
+            unsent -= len(rows)
+
+    async def _watch(self) -> None:
+        await self._opened.wait()
+        await self._settle()
+
+    async def _settle(self) -> None:
+        await self._stake.settle()
+        self._raise_if_timed_out()
+
+    def _raise_if_timed_out(self) -> None:
+        if self._stake.failure and self._stake.failure.code == "collection_timeout":
+            raise _Broken(self._stake.failure)
+
+    async def _withdraw(self) -> None:
+        """Cancel the cohort, if the gateway answers soon. If not, its deadline or the next attempt ends it."""
+        with contextlib.suppress(GatewayError, TimeoutError, RuntimeError):
+            async with asyncio.timeout(_WITHDRAW_S):
+                if self._sending:
+                    await self._sending  # rows still on their way would open the cohort after its cancellation
+                if self._stake.has_rows and not self._stake.failure:
+                    await self._routes.cancel(self._group.group_id, self._group.group_attempt)

@@ -1,0 +1,76 @@
+"""What the clients return."""
+
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any, Literal
+
+from genrm_gateway.client.groups import Group
+
+
+@dataclass(frozen=True, slots=True)
+class Score:
+    """One row's result: two numbers, or the kind of failure."""
+
+    reward: float | None  # to train on
+    score: float | None  # the plain mean of the judge's 1-5 scores, with no tie-break or shaping
+    failure: str | None = None  # judge_failed, collection_timeout, cancelled or superseded
+
+
+@dataclass(frozen=True, slots=True)
+class ScoredGroup:
+    """The attempt that `run_group` brought to an end. `rows` and `scores` are in slot order."""
+
+    group: Group
+    rows: list[dict[str, Any]] = field(repr=False)
+    scores: list[Score]
+
+
+@dataclass(frozen=True, slots=True)
+class CohortFailure:
+    kind: str
+    reason: str
+
+
+@dataclass(frozen=True, slots=True)
+class JudgedPair:
+    response_i: int
+    response_j: int
+    judge_idx: int
+    score_1: float
+    score_2: float
+    ranking: float
+
+
+@dataclass(frozen=True, slots=True)
+class TroubledPair:
+    response_i: int
+    response_j: int
+    judge_idx: int
+    trouble: str
+    reason: str
+
+
+@dataclass(frozen=True, slots=True)
+class CohortStatus:
+    """A cohort, as `GET /v1/cohorts/{group_id}/{attempt}` describes it."""
+
+    group_id: str
+    group_attempt: int
+    state: Literal["collecting", "evaluating", "completed", "failed", "superseded"]
+    group_size: int
+    received: list[int]
+    missing: list[int]
+    rewards: list[float | None] | None
+    scores: list[float | None] | None
+    failure: CohortFailure | None
+    created_at: datetime
+    deadline_at: datetime | None
+    finished_at: datetime | None
+    comparisons: list[JudgedPair]
+    judging_since: datetime | None = None
+    troubles: list[TroubledPair] = field(default_factory=list)
+    fingerprints: list[str | None] | None = field(default=None, repr=False)
+
+    @property
+    def finished(self) -> bool:
+        return self.state not in ("collecting", "evaluating")

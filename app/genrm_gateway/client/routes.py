@@ -1,0 +1,117 @@
+"""The gateway's routes, as the client uses them."""
+
+import asyncio
+from collections.abc import Iterator, Sequence
+from urllib.parse import quote
+
+import msgspec
+
+from genrm_gateway.client.endpoint import Endpoint
+from genrm_gateway.client.results import CohortStatus
+from genrm_gateway.client.transport import Lane
+from genrm_gateway.client.wire import WireRow
+from genrm_gateway.errors import GatewayError
+
+_POLL_CONNECTIONS = 32
+_OTHER_CONNECTIONS = 8
+_POLL_ROUND_S = 5
+_BATCH_BYTES = 4 * 2**20
+_BATCH_ROWS = 512
+_ENVELOPE = b'{"rows":[%b]}'
+
+
+class RowResult(msgspec.Struct):
+    status: str
+    code: str | None = None
+    detail: str | None = None
+
+
+class _Results(msgspec.Struct):
+    results: list[RowResult]
+
+
+class _Limits(msgspec.Struct):
+    max_body_bytes: int
+
+
+class Routes:
+    """Belongs to one event loop. Long polls have their own lane, so that they never hold up the rows they wait for."""
+
+    def __init__(self, endpoint: Endpoint) -> None:
+        self._endpoint = endpoint
+        self._quick = Lane(endpoint, _OTHER_CONNECTIONS)
+        self._polls = Lane(endpoint, _POLL_CONNECTIONS)
+        self._pollers = 0
+        self._batch_bytes: int | None = None
+
+    async def submit(self, rows: Sequence[WireRow]) -> list[RowResult]:
+        """One result for each row. Batches go one after another, since the order of two attempts matters."""
+        results: list[RowResult] = []
+        for batch in _batches(rows, await self._batch_limit()):
+            results += await self._post(batch)
+        return results
+
+    async def read(self, group_id: str, attempt: int) -> CohortStatus:
+        return await self._quick.ask("GET", _cohort_path(group_id, attempt), CohortStatus)
+
+    async def poll(self, group_id: str, attempt: int, at_most_s: float = _POLL_ROUND_S) -> CohortStatus:
+        """The cohort, once it has finished or its turn is over.
+
+        With more cohorts than connections the turns get shorter, so that each is still seen once a round. Otherwise
+        slow cohorts would hide a finished one, or one that has lost rows which another process is waiting for.
+        """
+        self._pollers += 1
+        try:
+            await asyncio.sleep(0)  # lets those who start together be counted
+            turn_s = _POLL_ROUND_S * min(1, _POLL_CONNECTIONS / self._pollers)
+            path = _cohort_path(group_id, attempt)
+            return await self._polls.ask("GET", path, CohortStatus, wait_s=min(turn_s, at_most_s))
+        finally:
+            self._pollers -= 1
+
+    async def cancel(self, group_id: str, attempt: int) -> None:
+        await self._quick.ask("POST", f"{_cohort_path(group_id, attempt)}/cancel", CohortStatus)
+
+    async def aclose(self) -> None:
+        await self._quick.aclose()
+        await self._polls.aclose()
+
+    async def _batch_limit(self) -> int:
+        if self._batch_bytes is None:
+            try:
+                limits = await self._quick.ask("GET", "/v1/stats", _Limits)
+            except GatewayError as error:
+                if error.code != "not_found":
+                    raise
+                detail = f"There is no gateway at {self._endpoint.shown}. Give its root URL, with no /v1 at the end."
+                raise GatewayError(detail, error.code) from None
+            self._batch_bytes = min(limits.max_body_bytes, _BATCH_BYTES)
+        return self._batch_bytes
+
+    async def _post(self, rows: Sequence[WireRow]) -> list[RowResult]:
+        body = _ENVELOPE % b",".join(row.body for row in rows)
+        try:
+            return (await self._quick.ask("POST", "/v1/rollouts", _Results, body)).results
+        except GatewayError as error:
+            if error.code != "body_too_large" or len(rows) == 1:
+                raise
+        half = len(rows) // 2  # a proxy on the way has a lower limit than the gateway
+        return await self._post(rows[:half]) + await self._post(rows[half:])
+
+
+def _batches(rows: Sequence[WireRow], limit: int) -> Iterator[list[WireRow]]:
+    batch: list[WireRow] = []
+    size = len(_ENVELOPE)
+    for row in rows:
+        if batch and (size + len(row.body) > limit or len(batch) == _BATCH_ROWS):
+            yield batch
+            batch, size = [], len(_ENVELOPE)
+        batch.append(row)
+        size += len(row.body) + 1
+    if batch:
+        yield batch
+
+
+def _cohort_path(group_id: str, attempt: int) -> str:
+    segment = quote(group_id, safe="").replace(".", "%2E")  # an id of "." or ".." would be read as a step in the path
+    return f"/v1/cohorts/{segment}/{attempt}"
