@@ -5,12 +5,11 @@ from typing import Any
 
 import msgspec
 
-from genrm_gateway.rollouts.codec import Fields, decode, encode, split
+from genrm_gateway.rollouts.codec import Fields, decode, encode
 from genrm_gateway.store.records import Cohort, Result
 
 
-def echo(body: bytes, cohort: Cohort, slot: int) -> bytes:
-    row = split(body)
+def echo(row: Fields, cohort: Cohort, slot: int) -> bytes:
     fields = _scored(row, cohort.result, slot) if cohort.result else _failed(row, cohort.reason)
     fields["_ng_group_id"] = cohort.group_id
     fields["_ng_group_attempt"] = cohort.group_attempt

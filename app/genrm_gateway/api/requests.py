@@ -8,7 +8,7 @@ from fastapi import Depends, Request
 from starlette.types import Receive, Scope
 
 from genrm_gateway.cohorts.gateway import Gateway
-from genrm_gateway.errors import BodyTooLarge, InvalidRow
+from genrm_gateway.errors import BodyTooLarge
 from genrm_gateway.rollouts.codec import decode_row
 
 MIB = 2**20
@@ -48,9 +48,7 @@ async def read_body(request: Request, gateway: Gateway) -> bytes:
 
 
 async def read_object(request: Request, gateway: Gateway) -> dict[str, Any]:
-    if not isinstance(body := decode_row(await read_body(request, gateway) or b"{}"), dict):
-        raise InvalidRow("The body must be a JSON object.")
-    return body
+    return decode_row(await read_body(request, gateway) or b"{}")
 
 
 class UntilDisconnect:

@@ -9,8 +9,11 @@ import os
 import tempfile
 import weakref
 from pathlib import Path
+from typing import Any
 
 from genrm_gateway import metrics
+from genrm_gateway.errors import InvalidRow
+from genrm_gateway.rollouts.codec import Fields, decode_row, split_around
 
 log = logging.getLogger(__name__)
 
@@ -60,13 +63,14 @@ class Spool:
 class HeldBody:
     """One request's body, from its first chunk to its echo."""
 
-    __slots__ = ("_chunks", "_in_memory", "_pieces", "_spool")
+    __slots__ = ("_chunks", "_in_memory", "_names", "_pieces", "_spool")
 
     def __init__(self, spool: Spool) -> None:
         self._spool = spool
         self._pieces: list[tuple[_File, int, int]] = []  # the body's start, in files
         self._chunks: list[bytes] = []  # the rest
         self._in_memory = 0
+        self._names: tuple[str, ...] = ()
 
     @property
     def spilled(self) -> bool:
@@ -81,17 +85,28 @@ class HeldBody:
             self._count(-piece[2])
             _IN_FILES.inc(piece[2])
 
-    def read(self) -> bytes:
-        if self._pieces:
-            return b"".join([os.pread(file.descriptor, size, at) for file, at, size in self._pieces] + self._chunks)
-        self._chunks = [b"".join(self._chunks)]
-        return self._chunks[0]
+    def row(self) -> dict[str, Any]:
+        row = decode_row(self._read())
+        for name in ("responses_create_params", "response"):
+            if not isinstance(row.get(name), dict):
+                raise InvalidRow(f"{name} must be a JSON object, as Gym sends it. Plain rows go to POST /v1/rollouts.")
+        self._names = tuple(row)
+        return row
+
+    def fields(self) -> Fields:
+        return split_around(self._read(), "response", self._names)
 
     def release(self) -> None:
         self._count(-self._in_memory)
         if self._pieces:
             _IN_FILES.dec(sum(size for _, _, size in self._pieces))
         self._pieces, self._chunks = [], []
+
+    def _read(self) -> bytes:
+        if self._pieces:
+            return b"".join([os.pread(file.descriptor, size, at) for file, at, size in self._pieces] + self._chunks)
+        self._chunks = [b"".join(self._chunks)]
+        return self._chunks[0]
 
     def _count(self, size: int) -> None:
         self._in_memory += size

@@ -23,13 +23,13 @@ class Verify:
                 body.add(chunk)
                 del chunk
             with UntilDisconnect(receive):
-                cohort, slot = await gateway.intake.verify(body.read)
+                cohort, slot = await gateway.intake.verify(body.row)
             if not body.spilled:
-                return await _reply(send, echo(body.read(), cohort, slot), more=False)
+                return await _reply(send, echo(body.fields(), cohort, slot), more=False)
             # A whole step's rows may wake at once. Only a few at a time come back from the files, and each keeps
             # its turn until its socket has taken it, so that the replies do not pile up in memory.
             async with spool.readers:
-                await _reply(send, echo(body.read(), cohort, slot), more=True)
+                await _reply(send, echo(body.fields(), cohort, slot), more=True)
                 with contextlib.suppress(TimeoutError):
                     async with asyncio.timeout(_SLOW_READER_S):
                         await send({"type": "http.response.body", "more_body": True})

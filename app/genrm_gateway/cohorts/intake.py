@@ -5,6 +5,7 @@ import functools
 import logging
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from prometheus_client import Counter
 
@@ -42,24 +43,21 @@ class Intake:
         needs_baseline = settings.comparison_mode == "fixed_baseline"
         self._limits = RowLimits(settings.num_rollouts_per_prompt, settings.max_group_size, needs_baseline)
 
-    def _read(self, data: bytes, *, gym_only: bool = False) -> Rollout:
+    def _read(self, read_row: Callable[[], dict[str, Any]]) -> Rollout:
         try:
-            row = decode_row(data)
-            if gym_only:
-                _require_gym_shape(row)
-            return read_rollout(row, self._limits)
+            return read_rollout(read_row(), self._limits)
         except InvalidRow as error:
             _rows(error.code).inc()
             raise
 
-    async def verify(self, read_body: Callable[[], bytes]) -> tuple[Cohort, int]:
+    async def verify(self, read_row: Callable[[], dict[str, Any]]) -> tuple[Cohort, int]:
         """Submit a row and wait. Returns its cohort, completed or judge_failed, and its slot.
 
-        The body is read whenever it must be submitted, so that nothing parsed from it is held during the wait.
+        The row is read whenever it must be submitted, so that nothing parsed from it is held during the wait.
         """
         cohort, again = None, False
         while cohort is None:  # None: Redis has lost the slot
-            rollout = self._read(read_body(), gym_only=True)
+            rollout = self._read(read_row)
             slot = rollout.rollout_index, rollout.fingerprint
             with self._waiting.watch(rollout.group_id) as watch:
                 receipt = await self._submit(rollout, count=not again)
@@ -84,7 +82,7 @@ class Intake:
 
     async def _admit(self, data: bytes) -> Admission:
         try:
-            rollout = self._read(data)
+            rollout = self._read(lambda: decode_row(data))
         except InvalidRow as error:
             return Admission("rejected", error)
         receipt = await self._submit(rollout, count=True)
@@ -111,9 +109,3 @@ class Intake:
 @functools.cache
 def _rows(outcome: str) -> Counter:
     return metrics.ROWS.labels(outcome)
-
-
-def _require_gym_shape(row: object) -> None:
-    for name in ("responses_create_params", "response"):
-        if isinstance(row, dict) and not isinstance(row.get(name), dict):
-            raise InvalidRow(f"{name} must be a JSON object, as Gym sends it. Plain rows go to POST /v1/rollouts.")

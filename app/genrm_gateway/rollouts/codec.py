@@ -4,9 +4,12 @@ Python's encoder emits NaN, -Infinity and lone surrogates, and strict codecs ref
 fast path through msgspec and a second one through `json`. Both give the same values.
 """
 
+import contextlib
 import gc
 import hashlib
 import json
+import secrets
+from collections.abc import Sequence
 from typing import Any
 
 import msgspec
@@ -20,7 +23,10 @@ Fields = dict[str, msgspec.Raw]
 _split = msgspec.json.Decoder(Fields).decode
 _split_list = msgspec.json.Decoder(list[msgspec.Raw]).decode
 _REFUSED = (msgspec.DecodeError, UnicodeError, RecursionError)
+_encode = json.JSONEncoder(separators=(",", ":")).encode
 _pack = msgspec.msgpack.Encoder(order="sorted").encode
+_MARKER = f'"{secrets.token_hex(16)}"'.encode()
+_NO_OBJECT = "This must be a JSON object, in braces."
 _TOO_DEEP = f"The JSON is nested more than {MAX_NESTING} levels deep. Flatten it."
 
 
@@ -33,7 +39,7 @@ def decode(data: bytes | msgspec.Raw) -> Any:
 
 def encode(value: Any) -> bytes:
     """Write values that came from `decode`. msgspec would turn a NaN into null without a word."""
-    return json.dumps(value, separators=(",", ":")).encode()
+    return _encode(value).encode()
 
 
 def split(data: bytes) -> Fields:
@@ -42,8 +48,24 @@ def split(data: bytes) -> Fields:
         return _split(data)
     except _REFUSED:
         if not isinstance(value := _decode_leniently(data), dict):
-            raise InvalidRow("The body must be a JSON object.") from None
+            raise InvalidRow(_NO_OBJECT) from None
         return {whole_text(name): msgspec.Raw(encode(member)) for name, member in value.items()}
+
+
+def split_around(data: bytes, name: str, names: Sequence[str]) -> Fields:
+    """As `split`, for a valid object with these `names`, but without a scan through its one large member.
+
+    That member's ends are guessed. The guess holds if a marker put between them reads back as that member's value
+    and no other member has gone; if not, `split` does the work.
+    """
+    start = data.find(key := encode(name) + b":") + len(key)
+    following = names[names.index(name) + 1 :]
+    end = data.rfind(b",", 0, data.rfind(encode(following[0]))) if following else data.rfind(b"}")
+    with contextlib.suppress(*_REFUSED):
+        fields = _split(data[:start] + _MARKER + data[end:]) if start < end else {}
+        if list(fields) == list(names) and bytes(fields[name]) == _MARKER:
+            return fields | {name: msgspec.Raw(memoryview(data)[start:end])}
+    return split(data)
 
 
 def split_list(data: bytes | msgspec.Raw) -> list[msgspec.Raw] | None:
@@ -55,8 +77,9 @@ def split_list(data: bytes | msgspec.Raw) -> list[msgspec.Raw] | None:
         return [msgspec.Raw(encode(member)) for member in value] if isinstance(value, list) else None
 
 
-def decode_row(data: bytes) -> Any:
-    row = decode(data)
+def decode_row(data: bytes) -> dict[str, Any]:
+    if not isinstance(row := decode(data), dict):
+        raise InvalidRow(_NO_OBJECT)
     if not _has_few_brackets(data):  # spares most rows a walk over their token arrays
         check_nesting(row)
     return row

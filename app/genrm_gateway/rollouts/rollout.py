@@ -30,9 +30,7 @@ class Rollout:
     fingerprint: str  # covers the prompt too: a deleted group may come back with another prompt and the same answer
 
 
-def read_rollout(row: Any, limits: RowLimits) -> Rollout:
-    if not isinstance(row, dict):
-        raise InvalidRow("A row must be a JSON object.")
+def read_rollout(row: dict[str, Any], limits: RowLimits) -> Rollout:
     identity = read_identity(row)
     size = limits.default_size if identity.group_size is None else identity.group_size
     if not 1 <= size <= limits.max_size:

@@ -11,7 +11,8 @@ import msgspec
 from genrm_gateway.rollouts.answer import Answer
 from genrm_gateway.scoring.comparison import Comparison
 from genrm_gateway.scoring.pairings import Pair
-from genrm_gateway.store.link import Argument, Link, Reply
+from genrm_gateway.store.connection import Argument
+from genrm_gateway.store.link import Link, Reply
 from genrm_gateway.store.records import (
     Cohort,
     Dossier,

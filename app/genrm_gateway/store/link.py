@@ -15,12 +15,11 @@ from typing import Any
 from redis import exceptions
 
 from genrm_gateway.errors import StoreUnavailable
-from genrm_gateway.store.connection import Connection
+from genrm_gateway.store.connection import Argument, Connection
 from genrm_gateway.store.scripts import FORMAT, SCRIPTS
 
 log = logging.getLogger(__name__)
 
-Argument = str | bytes | int
 Reply = list[Any]
 
 RETRY_PAUSE_S = 0.2
@@ -83,15 +82,12 @@ class Link:
         self._has_calls.set()
 
     async def _send(self, batch: list[_Call]) -> list[Any]:
-        pipeline = self.connection.redis.pipeline(transaction=False)
         if not self._scripts_loaded:
-            for script in SCRIPTS.values():
-                pipeline.script_load(script.source)
-            await pipeline.execute()
+            for result in await self.connection.exchange([("SCRIPT", "LOAD", s.source) for s in SCRIPTS.values()]):
+                if isinstance(result, Exception):
+                    raise result
             self._scripts_loaded = True
-        for call in batch:
-            pipeline.execute_command(*call.command)
-        return await pipeline.execute(raise_on_error=False)
+        return await self.connection.exchange([call.command for call in batch])
 
     def _settle(self, call: _Call, result: Any) -> bool:
         """False if the store as a whole is in trouble, and the call must be sent again."""
