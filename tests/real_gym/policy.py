@@ -1,0 +1,40 @@
+"""A mock vLLM policy: `python -m tests.real_gym.policy PORT`. Every call gets a new answer, with token ids."""
+
+import itertools
+import sys
+
+from aiohttp import web
+
+_calls = itertools.count()
+
+
+def token_ids(answer):
+    return list(answer.encode())
+
+
+async def complete(request):
+    number = next(_calls)
+    answer = f"Answer {number}." + " One more detail." * (number % 4)
+    tokens = token_ids(answer)
+    message = {
+        "role": "assistant",
+        "content": answer,
+        "reasoning_content": f"Thought {number}, which the judge must not see.",
+        "prompt_token_ids": [1, 2, 3],
+        "generation_token_ids": tokens,
+        "generation_log_probs": [-1 / token for token in tokens],
+    }
+    header = {"id": f"chatcmpl-{number}", "object": "chat.completion", "created": 0, "model": "policy"}
+    usage = {"prompt_tokens": 3, "completion_tokens": len(tokens), "total_tokens": 3 + len(tokens)}
+    choice = {"index": 0, "finish_reason": "stop", "message": message}
+    return web.json_response(header | {"choices": [choice], "usage": usage})
+
+
+async def models(_):
+    return web.json_response({"object": "list", "data": [{"id": "policy", "object": "model"}]})
+
+
+if __name__ == "__main__":
+    app = web.Application()
+    app.add_routes([web.post("/v1/chat/completions", complete), web.get("/v1/models", models)])
+    web.run_app(app, host="127.0.0.1", port=int(sys.argv[1]), print=None, access_log=None)
