@@ -1,0 +1,39 @@
+# A trainer for the gateways in service/. Set the two images, and the trainer's command and resources.
+apiVersion: batch/v1
+kind: Job
+metadata:
+  name: genrm-trainer
+spec:
+  # The old trainer must be gone before the next reset, or its last rows would land in the clean namespace.
+  podReplacementPolicy: Failed
+  template:
+    metadata:
+      labels: {genrm-gateway/client: "true"}
+    spec:
+      # Each start of the trainer is a new pod, so the reset below runs before it.
+      restartPolicy: Never
+      enableServiceLinks: false
+      initContainers:
+        - name: reset
+          image: registry.example.com/genrm-gateway:0.1.0
+          args: [reset, --url, "http://genrm-gateway:8400"]
+          env:
+            - name: GENRM_API_KEY
+              valueFrom:
+                secretKeyRef: {name: genrm-gateway, key: api-key, optional: true}
+          securityContext:
+            runAsNonRoot: true
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}
+      containers:
+        - name: trainer
+          image: registry.example.com/trainer
+          command: [bash, train.sh]
+          env:
+            - {name: GENRM_GATEWAY_HOST, value: genrm-gateway}
+            # Copy deploy/gym/ to this folder of your image.
+            - {name: NEMO_GYM_EXTRA_ROOTS, value: /opt/genrm-gym}
+            - name: GENRM_API_KEY
+              valueFrom:
+                secretKeyRef: {name: genrm-gateway, key: api-key, optional: true}

@@ -1,0 +1,75 @@
+#!/usr/bin/env bash
+#SBATCH --job-name=genrm-trainer
+#SBATCH --exclusive
+#
+# Runs a trainer beside a gateway on the job's first node, on a clean namespace:
+#
+#   GATEWAY_CONFIG=settings.yaml sbatch [OPTIONS] with-gateway.sbatch srun python train.py
+#
+# genrm-gateway must be on PATH. Settings come from $GATEWAY_CONFIG, if set, and from GENRM_* variables.
+# The trainer finds the gateway at $GENRM_GATEWAY_HOST, port $GENRM_PORT.
+set -euo pipefail
+
+say() { echo "with-gateway: $*" >&2; }
+fail() { say "$@"; exit 1; }
+alive() { kill -0 "$1" 2>/dev/null; }
+
+(($#)) || fail "Give the trainer's command, as in: sbatch with-gateway.sbatch srun python train.py"
+[[ -n ${SLURM_JOB_ID:-} ]] || fail "This is not a Slurm job. Submit the script with sbatch."
+
+export GENRM_PORT=${GENRM_PORT:-8400} GENRM_GATEWAY_HOST=${GENRM_GATEWAY_HOST:-$HOSTNAME}
+# Jobs that share a redis_url must not reset each other.
+namespace=${GENRM_NAMESPACE:-slurm-$SLURM_JOB_ID}
+listen_on=${GENRM_HOST:-0.0.0.0}
+local_address=${listen_on/#0.0.0.0/127.0.0.1}
+most_quick_deaths=3
+
+listening() { (: <>"/dev/tcp/$local_address/$GENRM_PORT") 2>/dev/null; }
+
+# It runs in the batch step, so it holds none of the CPUs that the trainer's own srun asks for.
+start_gateway() {
+  GENRM_NAMESPACE=$namespace GENRM_DATA_DIR=${GENRM_DATA_DIR:-$scratch} \
+    genrm-gateway serve --host "$listen_on" ${GATEWAY_CONFIG:+--config "$GATEWAY_CONFIG"} &
+  gateway=$! started_at=$SECONDS
+}
+
+# Never with a reset: the trainer's rows are still waiting, and their verdicts are paid for.
+restart_gateway() {
+  quick_deaths=$((SECONDS - started_at < 60 ? quick_deaths + 1 : 0))
+  # Gym would try to connect for ever, and the job would hold its GPUs until its time limit.
+  ((quick_deaths <= most_quick_deaths)) || fail "The gateway keeps stopping, so the job ends. Its log is above."
+  say "The gateway stopped, and is started again."
+  start_gateway
+}
+
+stop_both() {
+  for process in $trainer $gateway; do
+    kill "$process" 2>/dev/null || continue
+    wait "$process" || true
+  done
+  rm -rf "$scratch"
+}
+
+# What listens there may be another run's gateway, and the reset below would wipe that run.
+! listening || fail "Port $GENRM_PORT is in use on $HOSTNAME. Set GENRM_PORT, and the same port in the trainer."
+
+gateway='' trainer='' quick_deaths=0
+# On the node's own disk: the embedded store needs file locks and a Unix socket.
+scratch=$(mktemp -d)
+trap stop_both EXIT
+trap 'exit 143' TERM INT
+
+start_gateway
+until listening; do
+  alive "$gateway" || fail "The gateway did not start. The line above says why."
+  sleep 0.2
+done
+no_proxy='*' genrm-gateway reset --url "http://$local_address:$GENRM_PORT"
+
+"$@" &
+trainer=$!
+while alive "$trainer"; do
+  alive "$gateway" || restart_gateway
+  sleep 0.5
+done
+wait "$trainer"

@@ -1,0 +1,145 @@
+"""The Slurm script with a real gateway. A stand-in `srun` runs its command on this machine."""
+
+import contextlib
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import psutil
+import pytest
+
+from tests.rig import processes
+from tests.rig.http import Api, until
+from tests.rig.rows import new_id, plain
+
+SCRIPT = processes.ROOT / "deploy/slurm/with-gateway.sbatch"
+# It tells where it was pointed, and runs until the test gives it an exit code.
+TRAINER = 'echo "$GENRM_GATEWAY_HOST:$GENRM_PORT" > started; until [ -s exit ]; do sleep 0.05; done; exit "$(cat exit)"'
+
+
+class Job:
+    def __init__(self, folder, settings, env):
+        self.folder = folder
+        self.port = int(env.get("GENRM_PORT") or processes.free_port())
+        self.url = f"http://127.0.0.1:{self.port}"
+        (folder / "my settings.yaml").write_text(json.dumps(settings))
+        (folder / "srun").write_text('#!/bin/sh\nexec "$@"\n')
+        (folder / "srun").chmod(0o755)
+        (folder / "tmp").mkdir()
+        variables = {
+            "PATH": os.pathsep.join([str(folder), str(Path(sys.executable).parent), os.environ["PATH"]]),
+            "TMPDIR": str(folder / "tmp"),
+            "SLURM_JOB_ID": "7",
+            "HOSTNAME": "node-1",
+            "GATEWAY_CONFIG": "my settings.yaml",
+            "GENRM_HOST": "127.0.0.1",
+            "GENRM_PORT": str(self.port),
+        }
+        with (folder / "log").open("wb") as log:
+            self.script = psutil.Popen(
+                ["bash", SCRIPT, "srun", "sh", "-c", TRAINER],
+                cwd=folder,
+                env=processes.clean_environment(**variables | env),
+                stdout=log,
+                stderr=subprocess.STDOUT,
+            )
+        self.seen = set()
+
+    def log(self):
+        return (self.folder / "log").read_text()
+
+    def trainer_has_started(self):
+        return (self.folder / "started").exists()
+
+    async def until_training(self):
+        await until(lambda: self.trainer_has_started() or self.script.poll() is not None)
+        assert self.trainer_has_started(), self.log()
+        self.seen.update(self.script.children(recursive=True))
+
+    def kill_gateway(self):
+        next(child for child in self.script.children() if "serve" in child.cmdline()).kill()
+
+    async def status(self):
+        await until(lambda: self.script.poll() is not None, timeout_s=60)
+        return self.script.returncode
+
+    def survivors(self):
+        return [member for member in self.seen if member.is_running() and member.status() != psutil.STATUS_ZOMBIE]
+
+    def kill(self):
+        with contextlib.suppress(psutil.Error):
+            self.seen.update([self.script, *self.script.children(recursive=True)])
+        for member in self.seen:
+            with contextlib.suppress(psutil.Error):
+                member.kill()
+        self.script.wait()
+
+
+@pytest.fixture
+def sbatch(tmp_path, judge_process, judge):
+    with contextlib.ExitStack() as stack:
+
+        def submit(env=None, **settings):
+            job = Job(tmp_path, {"judge_urls": [f"{judge_process.url}/v1"]} | settings, env or {})
+            stack.callback(job.kill)
+            return job
+
+        yield submit
+
+
+async def test_the_job_ends_with_the_trainers_status_and_leaves_nothing_behind(sbatch):
+    job = sbatch()
+    await job.until_training()
+    (job.folder / "exit").write_text("3")
+    assert await job.status() == 3
+    assert (job.folder / "started").read_text() == f"node-1:{job.port}\n"
+    assert job.survivors() == []
+    assert list((job.folder / "tmp").iterdir()) == []
+
+
+async def test_a_requeued_job_starts_its_trainer_on_a_clean_namespace(sbatch, own_gateway, redis):
+    earlier_run = own_gateway(redis, namespace="slurm-7")
+    await earlier_run.submit(plain(group := new_id(), ["two", "three"])[:1])
+    job = sbatch(redis_url=redis.url)
+    await job.until_training()
+    assert (await earlier_run.get(f"/v1/groups/{group}")).status == 404
+
+
+async def test_a_killed_gateway_comes_back_with_its_rows_and_scancel_stops_all(sbatch, http):
+    job = sbatch()
+    await job.until_training()
+    api = Api(http, job)
+    await api.submit(plain(group := new_id(), ["two", "three"])[:1])
+    job.kill_gateway()
+    await until(lambda: job.log().count("Serving on") == 2)
+    assert (await api.cohort(group))["received"] == [0]
+
+    job.script.terminate()
+    assert await job.status() == 143
+    assert job.survivors() == []
+
+
+async def test_a_gateway_that_cannot_come_back_ends_the_job(sbatch):
+    job = sbatch()
+    await job.until_training()
+    (job.folder / "my settings.yaml").unlink()
+    job.kill_gateway()
+    assert await job.status() == 1
+    assert "The gateway keeps stopping" in job.log()
+
+
+async def test_a_wrong_setting_ends_the_job_before_the_trainer_starts(sbatch):
+    job = sbatch(judge_urls=[])
+    assert await job.status() == 1
+    assert "No judge is set" in job.log()
+    assert not job.trainer_has_started()
+
+
+async def test_another_runs_gateway_on_the_port_is_not_reset(sbatch, api):
+    await api.submit(plain(group := new_id(), ["two", "three"])[:1])
+    job = sbatch({"GENRM_PORT": str(api.process.port)})
+    assert await job.status() == 1
+    assert "is in use" in job.log()
+    assert (await api.cohort(group))["received"] == [0]
