@@ -45,7 +45,7 @@ def run(arguments: argparse.Namespace) -> int:
     console = Console(markup=False, highlight=False, emoji=False)
     host, port = _address(arguments)
     console.print("genrm-gateway demo", style="bold")
-    console.print("The gateway and its store are real. The judge is simulated: its scores are made up.")
+    console.print("The gateway and store are real. The judge is simulated: its scores are made up.")
     try:
         with _running(host, port) as url, httpx.Client(base_url=url, timeout=60, trust_env=False) as client:
             play_tour(Trainer(client), console)

@@ -47,7 +47,7 @@ def simulated_judge() -> Iterator[str]:
 
 
 def _reply(first: str, second: str) -> tuple[HTTPStatus, dict[str, Any]]:
-    if SLOW in first:
+    if SLOW in first and SLOW in second:
         time.sleep(random.uniform(1, 5))
     if REFUSE_ONCE in first and first not in _refused:
         _refused.append(first)

@@ -32,8 +32,8 @@ def feed_for_ever(trainer: Trainer) -> None:
 def _ordinary(group_id: str, cue: str = "", cued: int = 0, attempt: int = 0) -> Plan:
     """The first `cued` answers carry `cue`."""
     answers = [
-        f"Answer {slot} to {group_id}, attempt {attempt}.{' More.' * random.randrange(20)} {judge.SLOW}"
-        + cue * (slot < cued)
+        f"Answer {slot} to {group_id}, attempt {attempt}.{' More.' * random.randrange(20)} "
+        + (cue if slot < cued else judge.SLOW)
         for slot in range(_SIZE)
     ]
     rows = plain_rows(group_id, f"The prompt of {group_id}.", answers, attempt)

@@ -1,0 +1,63 @@
+// Building the page. Strings only ever become text nodes or attribute values, never markup.
+
+const SVG_TAGS = new Set(["svg", "rect"]);
+
+const present = (children) => children.flat(Infinity).filter((child) => child || child === 0);
+
+/** An element, from a name such as "td.number.quiet". Children that are false, null or "" are left out. */
+export function el(name, attributes, ...children) {
+  const [tag, ...classes] = name.split(".");
+  const node = SVG_TAGS.has(tag)
+    ? document.createElementNS("http://www.w3.org/2000/svg", tag)
+    : document.createElement(tag);
+  node.classList.add(...classes.filter(Boolean));
+  for (const [attribute, value] of Object.entries(attributes)) node.setAttribute(attribute, value);
+  node.append(...present(children));
+  return node;
+}
+
+export function table(kind, headings, rows) {
+  const head = el("tr", {}, headings.map((heading) => el("th", { scope: "col" }, heading)));
+  return el(`table.${kind}`, {}, el("thead", {}, head), el("tbody", {}, rows));
+}
+
+/** A horizontal bar. Each part is [class, from, to], on a scale from 0 to 1. */
+export function bar(label, ...parts) {
+  const percent = (share) => `${(100 * Math.min(Math.max(share, 0), 1)).toFixed(2)}%`;
+  const rectangle = ([kind, from, to]) =>
+    el(`rect.${kind}`, { x: percent(from), width: percent(to - from), height: "100%" });
+  return el("svg.bar", { role: "img", "aria-label": label }, parts.map(rectangle));
+}
+
+/** Give the element `id` these children, changing as little as can be, so that focus and selections survive. */
+export function show(id, ...children) {
+  patchChildren(document.getElementById(id), el("div", {}, children));
+}
+
+function patchChildren(parent, model) {
+  const old = byIdentity(parent);
+  const wanted = byIdentity(model);
+  for (const [identity, node] of old) if (!wanted.has(identity)) node.remove();
+  let next = parent.firstChild;
+  for (const [identity, node] of wanted) {
+    const kept = old.get(identity);
+    if (kept) patch(kept, node);
+    if (kept && kept === next) next = next.nextSibling;
+    else parent.insertBefore(kept ?? node, next);
+  }
+}
+
+function byIdentity(parent) {
+  return new Map([...parent.childNodes].map((node, place) => [`${node.nodeName} ${node.dataset?.key ?? place}`, node]));
+}
+
+function patch(node, model) {
+  if (node.isEqualNode(model)) return;
+  if (node.nodeType === Node.TEXT_NODE) {
+    node.data = model.data;
+    return;
+  }
+  for (const name of node.getAttributeNames()) if (!model.hasAttribute(name)) node.removeAttribute(name);
+  for (const { name, value } of model.attributes) node.setAttribute(name, value);
+  patchChildren(node, model);
+}
