@@ -6,7 +6,16 @@ from typing import TYPE_CHECKING, Any
 from genrm_gateway.errors import GatewayError, InvalidBatch
 
 if TYPE_CHECKING:
-    from genrm_gateway.client import AsyncClient, Client, CohortStatus, Group, Score, ScoredGroup, make_groups
+    from genrm_gateway.client import (
+        AsyncClient,
+        Client,
+        CohortStatus,
+        Group,
+        Score,
+        ScoredGroup,
+        TrlReward,
+        make_groups,
+    )
     from genrm_gateway.ngu import NeverGiveUp, NguOutcome, NguSample, compute_grouped_advantages
 
 __all__ = [
@@ -21,6 +30,7 @@ __all__ = [
     "NguSample",
     "Score",
     "ScoredGroup",
+    "TrlReward",
     "compute_grouped_advantages",
     "make_groups",
 ]

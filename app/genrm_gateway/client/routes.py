@@ -1,6 +1,7 @@
 """The gateway's routes, as the client uses them."""
 
 import asyncio
+import math
 from collections.abc import Iterator, Sequence
 from urllib.parse import quote
 
@@ -54,7 +55,7 @@ class Routes:
     async def read(self, group_id: str, attempt: int) -> CohortStatus:
         return await self._quick.ask("GET", _cohort_path(group_id, attempt), CohortStatus)
 
-    async def poll(self, group_id: str, attempt: int, at_most_s: float = _POLL_ROUND_S) -> CohortStatus:
+    async def poll(self, group_id: str, attempt: int, at_most_s: float = math.inf) -> CohortStatus:
         """The cohort, once it has finished or its turn is over.
 
         With more cohorts than connections the turns get shorter, so that each is still seen once a round. Otherwise

@@ -1,0 +1,75 @@
+"""Train for a few steps, and record each batch as TRL itself sees it, over all processes."""
+
+import argparse
+import json
+from pathlib import Path
+
+from accelerate.utils import gather_object
+from datasets import Dataset
+from trl import GRPOConfig, GRPOTrainer
+
+from genrm_gateway import TrlReward
+
+parser = argparse.ArgumentParser()
+parser.add_argument("--url")
+parser.add_argument("--model")
+parser.add_argument("--folder", type=Path)
+parser.add_argument("--batch-size", type=int)
+parser.add_argument("--data", choices=["text", "chat", "thinking-chat"])
+parser.add_argument("--resume", action="store_true")
+arguments = parser.parse_args()
+
+
+class RecordingTrainer(GRPOTrainer):
+    def _calculate_rewards(self, inputs, prompts, completions, completion_ids_list):
+        rewards = super()._calculate_rewards(inputs, prompts, completions, completion_ids_list)
+        record = {
+            "mode": "train" if self.model.training else "eval",
+            "step": self.state.global_step,
+            "completions": gather_object(list(map(text_of, completions))),
+            "rewards": dict(zip(self.reward_func_names, rewards.T.tolist(), strict=True)),
+        }
+        if self.accelerator.is_main_process:
+            with (arguments.folder / "batches.jsonl").open("a") as batches:
+                print(json.dumps(record), file=batches)
+        return rewards
+
+
+def text_of(completion):
+    return completion if isinstance(completion, str) else completion[0]["content"]
+
+
+def length(completions, **_):
+    return [float(len(text_of(completion))) for completion in completions]
+
+
+def dataset(texts):
+    chat = arguments.data != "text"
+    return Dataset.from_list([{"prompt": [{"role": "user", "content": text}] if chat else text} for text in texts])
+
+
+config = GRPOConfig(
+    output_dir=str(arguments.folder),
+    num_generations=4,
+    num_generations_eval=2,
+    per_device_train_batch_size=arguments.batch_size,
+    per_device_eval_batch_size=arguments.batch_size // 2,
+    max_completion_length=12,
+    max_steps=2,
+    eval_strategy="steps",
+    eval_steps=1,
+    save_steps=1,
+    shuffle_dataset=False,
+    use_cpu=True,
+    bf16=False,
+    chat_template_kwargs={"opens_reasoning": arguments.data == "thinking-chat"},
+)
+trainer = RecordingTrainer(
+    model=arguments.model,
+    reward_funcs=[TrlReward(arguments.url), length],
+    args=config,
+    # Equal prompts side by side are still groups of their own.
+    train_dataset=dataset(["w1 w2", "w1 w2", "w3", "w4", "w4", "w4"]),
+    eval_dataset=dataset(["w5", "w5", "w1 w2", "w6"]),
+)
+trainer.train(resume_from_checkpoint=str(arguments.folder / "checkpoint-1") if arguments.resume else None)
