@@ -3,15 +3,18 @@
 import contextlib
 import json
 import os
+import signal
 import socket
 import subprocess
 import sys
+import threading
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import httpx
 
+from genrm_gateway.cli.main import main
 from genrm_gateway.errors import CannotStart
 
 _STOP_TIMEOUT_S = 30
@@ -31,20 +34,20 @@ def local_gateway(
     environment = {name: value for name, value in os.environ.items() if inherit or not name.startswith("GENRM_")}
     for name, value in settings.items():
         environment[f"GENRM_{name.upper()}"] = json.dumps(value) if isinstance(value, list | dict) else str(value)
-    command = [sys.executable, "-P", "-m", "genrm_gateway", "serve", "--host", "127.0.0.1", "--port", str(port), *flags]
+    command = [sys.executable, "-P", "-m", __name__, "serve", "--host", "127.0.0.1", "--port", str(port), *flags]
     with contextlib.suppress(OSError), socket.create_connection(("127.0.0.1", port), timeout=1):
         raise CannotStart(f"Port {port} is in use. Choose another.")
-    child = subprocess.Popen(command, env=environment, stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL)
-    try:
-        url = f"http://127.0.0.1:{port}"
-        _until_it_answers(child, url)
-        yield url
-    finally:
-        child.terminate()
+    with subprocess.Popen(command, env=environment, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL) as child:
         try:
-            child.wait(_STOP_TIMEOUT_S)
-        except subprocess.TimeoutExpired:
-            child.kill()
+            url = f"http://127.0.0.1:{port}"
+            _until_it_answers(child, url)
+            yield url
+        finally:
+            child.terminate()
+            try:
+                child.wait(_STOP_TIMEOUT_S)
+            except subprocess.TimeoutExpired:
+                child.kill()
 
 
 def _until_it_answers(child: subprocess.Popen[bytes], url: str) -> None:
@@ -55,3 +58,14 @@ def _until_it_answers(child: subprocess.Popen[bytes], url: str) -> None:
                 return
             time.sleep(0.05)
     raise CannotStart("The gateway did not start. The line above says why.")
+
+
+def _stop_with_parent() -> None:
+    """The pipe on standard input closes however the parent ends, so a `kill -9` leaves no gateway calling the judge."""
+    os.read(sys.stdin.fileno(), 1)
+    os.kill(os.getpid(), signal.SIGTERM)
+
+
+if __name__ == "__main__":
+    threading.Thread(target=_stop_with_parent, name="parent-watch", daemon=True).start()
+    sys.exit(main())

@@ -1,0 +1,152 @@
+"""Which rows of a file form a cohort, and in which slots."""
+
+import itertools
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from genrm_gateway.cli.score.rows import BadLines, Problem, Row
+from genrm_gateway.rollouts.codec import fingerprint
+
+_SLOTS_SHOWN = 8
+
+_Slotted = list[tuple[int, Row]]
+
+
+@dataclass(frozen=True, slots=True)
+class Cohort:
+    name: str
+    rows: _Slotted  # in input order; a duplicate shares its slot
+    size: int
+    size_is_stated: bool
+    superseded: bool  # it lacks rows, and the file holds a newer attempt
+
+    @property
+    def line(self) -> int:
+        return self.rows[0][1].line
+
+    def by_slot(self) -> list[Row]:
+        return [row for _, row in sorted(dict(self.rows).items())]
+
+    def content(self) -> str:
+        return fingerprint([row.fingerprint for row in self.by_slot()])
+
+
+def gather_cohorts(rows: Sequence[Row], group_size: int | None) -> list[Cohort]:
+    """Raises BadLines, with the first problem of every cohort that has one."""
+    groups: dict[tuple[str, str], dict[int, list[Row]]] = defaultdict(lambda: defaultdict(list))
+    for row in rows:
+        groups[_group_of(row)][row.identity.group_attempt or 0].append(row)
+    cohorts: list[Cohort] = []
+    problems: list[Problem] = []
+    for (name, _), attempts in groups.items():
+        newest = attempts[max(attempts)]
+        for attempt, members in attempts.items():
+            label = f"attempt {attempt} of {name}" if len(attempts) > 1 else name
+            try:
+                cohorts += _cohorts_in(label, members, group_size, None if members is newest else newest)
+            except BadLines as error:
+                problems += error.problems
+    if problems:
+        raise BadLines(problems)
+    return cohorts
+
+
+def doubts(cohorts: Sequence[Cohort]) -> Iterator[str]:
+    """Where no size is stated, a group that has lost its last rows looks whole."""
+    guessed = [cohort for cohort in cohorts if not cohort.size_is_stated and not cohort.superseded]
+    largest = max((cohort.size for cohort in guessed), default=0)
+    if smaller := [cohort for cohort in guessed if cohort.size < largest]:
+        yield (
+            f"Groups smaller than the largest, of {largest} rows: {len(smaller)}, the first at line {smaller[0].line}. "
+            f"They are scored as they are. If rows may be missing, pass --group-size {largest}."
+        )
+    if alone := [cohort for cohort in guessed if cohort.size == 1 and not cohort.rows[0][1].has_baseline]:
+        yield (
+            f"Rows with no sibling to be compared with: {len(alone)}, the first at line {alone[0].line}. "
+            "They get default_score, and the judge never sees them."
+        )
+
+
+def _group_of(row: Row) -> tuple[str, str]:
+    """Its name in messages, and what else tells it from others."""
+    if row.identity.group_id is not None:
+        return f"group {row.identity.group_id!r}", ""
+    if row.task_index is not None:
+        return f"the group of task {row.task_index}", ""
+    return "the group of this prompt", row.prompt_fingerprint
+
+
+def _cohorts_in(name: str, rows: list[Row], group_size: int | None, newer: list[Row] | None) -> Iterator[Cohort]:
+    _check_alike(name, rows)
+    stated = next((size for row in rows if (size := row.identity.group_size) is not None), group_size)
+    if stated == 0:
+        raise BadLines([(rows[0].line, "group_size is 0. Give 1 or more.")])
+    may_be_cut = stated is not None and rows[0].identity.group_id is None
+    for run in _runs(rows, stated) if stated and may_be_cut else [_slotted(rows)]:
+        size = stated or max(_extent(run), _extent(_slotted(newer)) if newer else 0)
+        _check_slots(name, run, size)
+        taken = dict(run)
+        if len(taken) < size and newer is None:
+            missing = itertools.islice((slot for slot in range(size) if slot not in taken), _SLOTS_SHOWN)
+            problem = (
+                f"Rows are missing from {name}: it has {len(taken)} of {size}, and lacks rollout_index "
+                f"{', '.join(map(str, missing))}{', ...' if size - len(taken) > _SLOTS_SHOWN else ''}. "
+                "Add them, remove the group, or correct the group size."
+            )
+            raise BadLines([(run[0][1].line, problem)])
+        yield Cohort(name, run, size, size_is_stated=stated is not None, superseded=len(taken) < size)
+
+
+def _slotted(rows: list[Row]) -> _Slotted:
+    indices = (row.identity.rollout_index for row in rows)
+    return [(place if index is None else index, rows[place]) for place, index in enumerate(indices)]
+
+
+def _extent(run: _Slotted) -> int:
+    return 1 + max(slot for slot, _ in run)
+
+
+def _runs(rows: list[Row], size: int) -> list[_Slotted]:
+    """By index, so that the file's order does not matter; but where the numbering starts again, in the file's order."""
+    slotted = _slotted(rows)
+    if len({(index, row.fingerprint) for index, row in slotted}) > len(dict(slotted)):
+        return [slotted[start : start + size] for start in range(0, len(slotted), size)]
+    runs: dict[int, _Slotted] = defaultdict(list)
+    for index, row in slotted:
+        runs[index // size].append((index % size, row))
+    return list(runs.values())
+
+
+def _check_alike(name: str, rows: list[Row]) -> None:
+    first = rows[0]
+    sized = next((row for row in rows if row.identity.group_size is not None), first)
+    for row in rows:
+        if row.prompt_fingerprint != first.prompt_fingerprint:
+            problem = (
+                f"Its prompt, principle or baseline_response differs from line {first.line}, also in {name}. "
+                "Give each prompt its own group_id."
+            )
+        elif row.identity.group_size not in (None, sized.identity.group_size):
+            problem = f"Its group_size differs from line {sized.line}, also in {name}. Give them one size."
+        elif (row.identity.rollout_index is None) != (first.identity.rollout_index is None):
+            problem = f"Either it or line {first.line}, also in {name}, lacks a rollout_index. Number all rows or none."
+        else:
+            continue
+        raise BadLines([(row.line, problem)])
+
+
+def _check_slots(name: str, run: _Slotted, size: int) -> None:
+    holders: dict[int, Row] = {}
+    for slot, row in run:
+        holder = holders.setdefault(slot, row)
+        if slot >= size:
+            problem = f"It would take slot {slot} of {name}, which has the slots 0 to {size - 1}. Correct the size."
+        elif holder.fingerprint != row.fingerprint:
+            problem = (
+                f"Line {holder.line} holds another response for slot {slot} of {name}. "
+                "Remove one, or give each group its own group_id."
+            )
+        else:
+            continue
+        raise BadLines([(row.line, problem)])

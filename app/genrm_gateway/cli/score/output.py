@@ -1,0 +1,78 @@
+"""Where the scored rows go. A place that will not do is found before any judge call, and none is left half written."""
+
+import contextlib
+import errno
+import os
+import secrets
+import shutil
+import stat
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+from typing import IO
+
+from genrm_gateway.cli.score.source import Source
+from genrm_gateway.client import Score
+from genrm_gateway.errors import CannotStart
+from genrm_gateway.rollouts.codec import encode, split
+
+Write = Callable[[Iterable[bytes]], None]
+
+
+def with_score(line: bytes, score: Score) -> bytes:
+    """The other members are not decoded, so they keep their spelling."""
+    members = {name: bytes(value) for name, value in split(line).items()}
+    members |= {"reward": encode(score.reward), "score": encode(score.score), "failure": encode(score.failure)}
+    return b"{%s}\n" % b", ".join(b"%s: %s" % (encode(name), value) for name, value in members.items())
+
+
+@contextlib.contextmanager
+def open_output(name: str, source: Source) -> Iterator[Write]:
+    """Gives a function to call once, with all the lines."""
+    with contextlib.ExitStack() as stack:
+        with _explained(name):
+            file, finish = _open(name, source, stack)
+
+        def write(lines: Iterable[bytes]) -> None:
+            with _explained(name):
+                with file:
+                    file.writelines(lines)
+                finish()
+
+        yield write
+
+
+def _open(name: str, source: Source, stack: contextlib.ExitStack) -> tuple[IO[bytes], Callable[[], object]]:
+    found = None
+    with contextlib.suppress(FileNotFoundError):
+        found = os.fstat(1) if name == "-" else Path(name).stat()
+    if found and stat.S_ISREG(found.st_mode) and os.path.samestat(found, source.origin):
+        raise CannotStart("The output is the input file, whose old rewards would be lost. Pass another file to -o.")
+    if name in ("-", "/dev/stdout"):
+        return stack.enter_context(open(1, "wb", closefd=False)), lambda: None
+    if name.endswith("/"):
+        raise IsADirectoryError(errno.EISDIR, os.strerror(errno.EISDIR))
+    if found and not stat.S_ISREG(found.st_mode):  # a device or a pipe cannot be replaced
+        return stack.enter_context(Path(name).open("wb")), lambda: None
+    return _replacement(Path(name).resolve(), stack)
+
+
+def _replacement(path: Path, stack: contextlib.ExitStack) -> tuple[IO[bytes], Callable[[], object]]:
+    if path.exists() and not os.access(path, os.W_OK):
+        raise PermissionError(errno.EACCES, os.strerror(errno.EACCES))
+    unfinished = path.with_name(f".genrm-score-{secrets.token_hex(8)}")
+    file = stack.enter_context(unfinished.open("xb"))
+    stack.callback(unfinished.unlink, missing_ok=True)
+    if path.exists():
+        shutil.copymode(path, unfinished)
+    return file, lambda: unfinished.replace(path)
+
+
+@contextlib.contextmanager
+def _explained(name: str) -> Iterator[None]:
+    try:
+        yield
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        place = "standard output" if name == "-" else name
+        raise CannotStart(f"Cannot write to {place}: {error.strerror}. Choose another place with -o.") from None

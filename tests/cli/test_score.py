@@ -1,0 +1,261 @@
+"""`genrm-gateway score`, as a process, against real gateways."""
+
+import asyncio
+import contextlib
+import json
+import math
+import os
+import pty
+import signal
+import subprocess
+
+import psutil
+import pytest
+
+from tests.rig.http import cohort_path, until
+from tests.rig.judge import ring_rewards
+from tests.rig.processes import GATEWAY, clean_environment, free_port, run_cli
+from tests.rig.rows import cohort, expected
+
+TEXTS = ["two", "three", "four", "nine"]
+
+
+def plain(texts=TEXTS, prompt="Name a prime."):
+    return [{"prompt": prompt, "response": text} for text in texts]
+
+
+def lines(rows):
+    return "".join(f"{json.dumps(row)}\n" for row in rows)
+
+
+def written(done):
+    return [json.loads(line) for line in done.stdout.split("\n")[:-1]]
+
+
+def rewards(done):
+    assert done.returncode == 0, done.stderr
+    return [row["reward"] for row in written(done)]
+
+
+@pytest.fixture
+def file(tmp_path):
+    (path := tmp_path / "rows.jsonl").write_text(lines(plain()))
+    return path
+
+
+@pytest.fixture
+def score(api, file):
+    def score(*flags, rows=None):
+        if rows is not None:
+            file.write_text(lines(rows))
+        return run_cli("score", file, "--url", api.url, *flags)
+
+    return score
+
+
+@pytest.fixture
+def score_alone(judge, file, tmp_path):
+    def score_alone(*flags, **variables):
+        variables |= {"XDG_STATE_HOME": str(tmp_path), "http_proxy": f"http://127.0.0.1:{free_port()}", "no_proxy": ""}
+        return run_cli("score", file, "--judge-url", f"{judge.url}/v1", *flags, env=variables)
+
+    return score_alone
+
+
+@contextlib.contextmanager
+def started(*arguments, **variables):
+    command, pipes = [*GATEWAY, "score", *map(str, arguments)], {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    with subprocess.Popen(command, env=clean_environment(**variables), encoding="utf-8", **pipes) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
+
+
+def test_gyms_rows_come_back_in_their_order_with_only_three_fields_changed(score):
+    first, second = ([*cohort(name, tokens=8)] for name in "ab")
+    for task, rows in enumerate((first, second)):
+        for row in rows:
+            row |= {"_ng_group_id": None, "_ng_task_index": task, "reward": -7.0}
+    order = [5, 0, 7, 3, 2, 4, 1, 6]
+    rows, wanted = [(first + second)[i] for i in order], expected(first) + expected(second)
+    done = score(rows=rows)
+    assert rewards(done) == [wanted[i] for i in order]
+    for before, after in zip(rows, written(done), strict=True):
+        assert 1 <= after.pop("score") <= 5
+        assert list(after.items()) == list((before | {"reward": after["reward"], "failure": None}).items())
+    assert "Scored 8 of 8 rows" in done.stderr
+
+
+def test_a_windows_file_on_standard_input_with_odd_values_scores_as_a_clean_one(api):
+    texts = ["a\u2028b", "c\x85d", "é", "half \ud83d"]
+    rows = [row | {"logp": [-math.inf, math.nan, 10**30]} for row in plain(texts)]
+    body = "\r\n\r\n".join(json.dumps(row, ensure_ascii="half" in row["response"]) for row in rows)
+    done = run_cli("score", "-", "--url", api.url, input=f"\ufeff{body}")
+    assert rewards(done) == ring_rewards([*texts[:3], "half ?"])
+    assert [json.dumps([row["response"], row["logp"]]) for row in written(done)] == [
+        json.dumps([row["response"], row["logp"]]) for row in rows
+    ]
+
+
+async def test_equal_groups_and_reruns_are_paid_once_and_edits_are_judged_anew(score, judge):
+    assert rewards(score("--group-size", 4, rows=plain() * 2)) == ring_rewards(TEXTS) * 2
+    assert await judge.calls() == 4
+    edited = ["five", *TEXTS[1:]]
+    done = score("--group-size", 4, rows=plain() + plain(edited))
+    assert rewards(done) == ring_rewards(TEXTS) + ring_rewards(edited)
+    assert await judge.calls() == 8
+    assert "1 had been judged before" in done.stderr
+
+
+async def test_a_rerun_retries_a_failed_cohort_and_keeps_its_good_verdicts(score, judge):
+    await judge.set(when={"two|three": 503})
+    done = score()
+    assert done.returncode == 1
+    assert [(row["reward"], row["score"], row["failure"]) for row in written(done)] == [
+        (None, None, "judge_failed")
+    ] * 4
+    assert "HTTP 503" in done.stderr
+    await judge.set()
+    assert rewards(score()) == ring_rewards(TEXTS)
+    assert await judge.calls() == 1
+
+
+async def test_a_masked_row_gets_no_reward_and_a_reason(score, judge):
+    await judge.set(when={"four": 400})
+    done = score()
+    assert done.returncode == 1
+    assert [row["failure"] for row in written(done)] == [None, None, "judge_failed", None]
+    assert "No reward for line 3" in done.stderr
+    assert "overflow" in done.stderr
+
+
+async def test_a_rerun_replaces_a_cohort_that_was_cancelled(score, api, judge, file):
+    await judge.set(hold=True)
+    with started(file, "--url", api.url):
+        await judge.until(in_flight=4)
+    (left,) = (await api.get("/v1/cohorts")).body["cohorts"]
+    assert (await api.post(f"{cohort_path(left['group_id'])}/cancel")).status == 200
+    await judge.set()
+    assert rewards(score()) == ring_rewards(TEXTS)
+
+
+def test_each_whole_attempt_is_scored_and_an_abandoned_one_is_superseded(score):
+    attempts = [cohort("g", attempt=0)[:2], cohort("g", attempt=1), cohort("g", attempt=2)]
+    done = score(rows=attempts[2] + attempts[0] + attempts[1])
+    assert done.returncode == 1
+    assert [row["reward"] for row in written(done)] == [*expected(attempts[2]), None, None, *expected(attempts[1])]
+    assert written(done)[4]["failure"] == "superseded"
+
+
+@pytest.mark.parametrize(
+    ("tail", "flags", "message"),
+    [
+        ('\n{"prompt": \n[1]\n', [], "line 6: This is not valid JSON"),
+        (lines(plain(TEXTS[:3], "Another.")), ["--group-size", 4], "line 5: Rows are missing"),
+        (lines(plain(["x"] * 257, "Another.")), [], "line 5: With 257 rows"),
+    ],
+    ids=["bad line", "missing rows", "too large"],
+)
+async def test_bad_input_is_named_before_any_judge_call_and_the_old_output_stays(
+    score, judge, file, tmp_path, tail, flags, message
+):
+    file.write_text(lines(plain()) + tail)
+    (out := tmp_path / "out.jsonl").write_text("kept")
+    done = score("-o", out, *flags)
+    assert (done.returncode, await judge.calls(), out.read_text()) == (1, 0, "kept")
+    assert message in done.stderr
+    assert sorted(tmp_path.iterdir()) == [out, file]
+
+
+@pytest.mark.parametrize("out", ["rows.jsonl", "link", "nowhere/out.jsonl", "."])
+async def test_an_output_that_will_not_do_is_refused_before_any_judge_call(score, judge, file, tmp_path, out):
+    (tmp_path / "link").symlink_to(file)
+    done = score("-o", tmp_path / out)
+    assert (done.returncode, await judge.calls(), file.read_text()) == (1, 0, lines(plain()))
+    assert len(done.stderr.splitlines()) == 1
+
+
+def test_a_terminal_gets_a_progress_bar_and_the_file_gets_the_rows(api, file, tmp_path):
+    (out := tmp_path / "out.jsonl").touch(0o600)
+    ours, theirs = pty.openpty()
+    command = [*GATEWAY, "score", file, "--url", api.url, "-o", out]
+    assert subprocess.check_output(command, stderr=theirs, env=clean_environment(TERM="xterm")) == b""
+    os.close(theirs)
+    with os.fdopen(ours, "rb", buffering=0) as terminal:
+        assert b"/4" in terminal.read(4096)
+    assert [json.loads(line)["reward"] for line in out.read_text().splitlines()] == ring_rewards(TEXTS)
+    assert out.stat().st_mode & 0o777 == 0o600
+
+
+def test_a_closed_pipe_ends_it_quietly(api, file):
+    with started(file, "--url", api.url) as process:
+        process.stdout.close()
+        assert (process.stderr.read(), process.wait()) == ("", 141)
+
+
+async def test_an_input_that_is_edited_meanwhile_gets_no_rewards(api, judge, file):
+    await judge.set(hold=True)
+    with started(file, "--url", api.url) as process:
+        await judge.until(in_flight=4)
+        file.write_text(lines(plain(["one", *TEXTS[1:]])))
+        await judge.release()
+        out, errors = process.communicate()
+    assert (process.returncode, out) == (1, "")
+    assert "changed at line 1" in errors
+
+
+async def test_its_own_gateway_remembers_rewards_for_the_same_settings_and_model_alone(score_alone, judge, tmp_path):
+    (config := tmp_path / "settings.yaml").write_bytes(b"\xef\xbb\xbf\r\nnum_judges_per_comparison: 2\r\n\r\nport: 1")
+    twice = rewards(score_alone("--config", config))
+    assert rewards(score_alone(GENRM_NUM_JUDGES_PER_COMPARISON="2")) == twice
+    assert await judge.calls() == 8
+    assert rewards(score_alone()) == ring_rewards(TEXTS)
+    await judge.set(model="another")
+    assert rewards(score_alone()) == ring_rewards(TEXTS)
+    assert await judge.calls() == 4
+
+
+@pytest.mark.parametrize("how", [signal.SIGTERM, signal.SIGKILL])
+async def test_an_interrupted_run_leaves_no_process_and_loses_no_verdict(score_alone, judge, file, tmp_path, how):
+    file.write_text(lines(plain() + plain(TEXTS[::-1], "Another.")))
+    await judge.set(hold=True, answer_before_hold=5)
+    variables = {"XDG_STATE_HOME": str(tmp_path), "GENRM_JUDGE_API": "gym"}
+    with started(file, "--judge-url", f"{judge.url}/v1", **variables) as process:
+        await judge.until(calls=8, in_flight=3)
+        family = psutil.Process(process.pid).children(recursive=True)
+        process.send_signal(how)
+        assert "Traceback" not in process.communicate()[1]
+    await until(lambda: not any(map(is_alive, family)))
+    await judge.set()
+    assert rewards(score_alone(**variables)) == ring_rewards(TEXTS) + ring_rewards(TEXTS[::-1])
+    assert await judge.calls() == 3
+
+
+def is_alive(process):
+    with contextlib.suppress(psutil.NoSuchProcess):
+        return process.status() != psutil.STATUS_ZOMBIE
+
+
+async def test_nothing_is_scored_while_the_judges_model_is_unknown(own_gateway, file):
+    down = f"http://127.0.0.1:{free_port()}/v1"
+    api = own_gateway(judge_urls=[down])
+    for flags in (["--url", api.url], ["--judge-url", down]):
+        done = run_cli("score", file, *flags)
+        assert (done.returncode, done.stdout) == (1, "")
+        assert "judge's model" in done.stderr
+    assert not any((await api.stats())["cohorts"].values())
+
+
+async def test_a_gateway_that_comes_back_with_other_settings_stops_the_run(own_gateway, judge, file):
+    api = own_gateway()
+    await judge.set(hold=True)
+    with started(file, "--url", api.url) as process:
+        await judge.until(in_flight=4)
+        api.process.stop()
+        api.process.env["GENRM_ANSWER_BONUS"] = "1"
+        api.process.start()
+        out, errors = await asyncio.to_thread(process.communicate)
+    assert (process.returncode, out) == (1, "")
+    assert "settings or model changed" in errors
+    assert (await api.get("/v1/cohorts")).body["cohorts"] == []

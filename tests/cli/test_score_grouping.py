@@ -1,0 +1,104 @@
+"""How `score` finds the cohorts of a file."""
+
+import json
+import tracemalloc
+
+import pytest
+
+from genrm_gateway.cli.score.grouping import doubts, gather_cohorts
+from genrm_gateway.cli.score.rows import BadLines, read_rows
+from genrm_gateway.cli.score.source import open_source
+from tests.rig import rows as gym
+
+
+@pytest.fixture
+def gather(tmp_path):
+    def gather(rows, group_size=None):
+        filled = ({"prompt": "p", "response": f"answer {number}"} | row for number, row in enumerate(rows))
+        (path := tmp_path / "rows.jsonl").write_text("\n".join(map(json.dumps, filled)))
+        with open_source(str(path)) as source:
+            return gather_cohorts(read_rows(source), group_size)
+
+    return gather
+
+
+def numbered(*indices, **fields):
+    return [{"rollout_index": index} | fields for index in indices]
+
+
+@pytest.mark.parametrize(
+    ("rows", "group_size", "lines"),
+    [
+        (
+            [{}, {"prompt": "q"}, {"prompt": [{"role": "user", "content": "p"}]}, {"prompt": "q"}],
+            None,
+            [[1, 3], [2, 4]],
+        ),
+        ([{}] * 4, 2, [[1, 2], [3, 4]]),
+        ([{"group_size": 2}] * 4, 4, [[1, 2], [3, 4]]),
+        ([{"_ng_task_index": task} for task in (0, 1, 1, 0)], None, [[1, 4], [2, 3]]),
+        ([{"group_id": group, "_ng_task_index": 0} for group in ("a", 7, "7", "a")], None, [[1, 4], [2, 3]]),
+        (numbered(3, 0, 2, 1, _ng_task_index=0), 2, [[3, 1], [2, 4]]),
+        (numbered(1, 0, 0, 1), 2, [[2, 1], [3, 4]]),
+    ],
+)
+def test_rows_find_their_cohorts_and_slots(gather, rows, group_size, lines):
+    assert [[row.line for row in cohort.by_slot()] for cohort in gather(rows, group_size)] == lines
+
+
+def test_a_repeated_row_shares_its_slot(gather):
+    (cohort,) = gather(numbered(0, 1, 0, group_id="g", response="same"))
+    assert (cohort.size, [slot for slot, _ in cohort.rows]) == (2, [0, 1, 0])
+
+
+@pytest.mark.parametrize(
+    ("rows", "group_size", "line", "words"),
+    [
+        (numbered(0, 2, _ng_task_index=0), None, 1, "lacks rollout_index 1."),
+        (numbered(0, 1, group_id="g", group_size=3), None, 1, "has 2 of 3"),
+        (numbered(10**15, group_id="g"), None, 1, "6, 7, ..."),
+        ([{}] * 3, 2, 3, "has 1 of 2"),
+        ([{"group_id": "g"}] * 3, 2, 3, "slot 2"),
+        (numbered(0, 0, group_id="g"), None, 2, "Line 1 holds another response"),
+        ([{"group_id": "g"}, {"group_id": "g", "prompt": "q"}], None, 2, "differs from line 1"),
+        ([{"group_size": 2}, {"group_size": 3}], None, 2, "group_size differs"),
+        ([{"group_size": 0}], None, 1, "group_size is 0"),
+        ([{}, *numbered(1)], None, 2, "Number all rows or none"),
+        ([{}, {"response": None}], None, 2, "response must be"),
+        ([{}, {"rollout_index": "1"}], None, 2, "without quotes"),
+    ],
+)
+def test_a_problem_names_its_line(gather, rows, group_size, line, words):
+    with pytest.raises(BadLines) as raised:
+        gather(rows, group_size)
+    ((number, problem),) = raised.value.problems
+    assert number == line
+    assert words in problem
+
+
+def test_groups_that_may_have_lost_rows_are_doubted_unless_a_size_is_stated(gather):
+    smaller, alone = doubts(gather([{}, {}, {"prompt": "q"}]))
+    assert "line 3" in smaller
+    assert "default_score" in alone
+    assert not list(doubts(gather([{}, {}], 1)))
+
+
+def test_content_covers_what_is_judged_and_nothing_else(gather):
+    def content(**fields):
+        return gather([{}, fields])[0].content()
+
+    assert content(reward=1, note="x") == content()
+    assert len({content(), content(response="other"), content(reasoning="hm")}) == 3
+
+
+def test_token_arrays_are_not_kept_in_memory(tmp_path):
+    line = json.dumps(gym.row(None, None, tokens=4000)) + "\n"
+    (path := tmp_path / "rows.jsonl").write_text(line * 100)
+    tracemalloc.start()
+    try:
+        with open_source(str(path)) as source:
+            assert gather_cohorts(read_rows(source), None)[0].size == 100
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert peak < 20 * len(line)
