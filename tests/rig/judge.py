@@ -119,7 +119,9 @@ class Judge:
 
 def _completion(text, cut_off):
     choice = {"finish_reason": "length" if cut_off else "stop", "message": {"role": "assistant", "content": text}}
-    return {"choices": [choice], "usage": {"prompt_tokens": 50, "completion_tokens": 20}}
+    header = {"id": "chatcmpl", "object": "chat.completion", "created": 0, "model": "judge"}
+    usage = {"prompt_tokens": 50, "completion_tokens": 20, "total_tokens": 70}
+    return header | {"choices": [choice | {"index": 0}], "usage": usage}
 
 
 def _response(text, cut_off):

@@ -163,7 +163,11 @@ VERDICT_EXAMPLES = [
     {"response_i": 0, "response_j": 1, "judge_idx": 0, "score_1": 4, "score_2": 2, "ranking": 2},
     {"response_i": 1, "response_j": 0, "judge_idx": 0, "score_1": 3, "score_2": 4, "ranking": 4},
 ]
-_COHORT_EXAMPLE = _SUMMARY_EXAMPLE | {"comparisons": VERDICT_EXAMPLES, "troubles": []}
+_COHORT_EXAMPLE = _SUMMARY_EXAMPLE | {
+    "comparisons": VERDICT_EXAMPLES,
+    "troubles": [],
+    "fingerprints": ["9f2c…", "41d7…"],
+}
 
 
 class CohortSummary(BaseModel):
@@ -187,6 +191,7 @@ class CohortDetail(CohortSummary):
 
     comparisons: list[JudgedPair]
     troubles: list[TroubledPair] = Field(description="The pairs that got no verdict from the judge.")
+    fingerprints: list[str | None] = Field(description="Of each slot's row, so that a client can tell its own.")
 
 
 class CohortPage(BaseModel):
@@ -244,7 +249,8 @@ class Stats(BaseModel):
     queued: int = Field(description="Cohorts that wait for a process with room to judge them.")
     waiters: int = Field(description="Requests that wait at this gateway.")
     judges: list[JudgeStats]
-    judge_model: str | None
+    judge_api: str
+    judge_model: str | None = Field(description="Null until it is known. The `gym` API needs none.")
     judge_health: JudgeHealth
     store: StoreStats
     scoring_fingerprint: str = Field(description="Changes with the judge model and each setting that changes a reward.")

@@ -65,6 +65,7 @@ async def stats(gateway: TheGateway) -> Any:
         "queued": totals.queued,
         "waiters": sums["genrm_waiters", None],
         "judges": [_judge(replica, sums, settings.judge_max_concurrency) for replica in gateway.judge.pool.replicas],
+        "judge_api": settings.judge_api,
         "judge_model": gateway.judge.model,
         "judge_health": {sign: _share(totals.health[sign], totals.health[base]) for sign, base in SIGNS.items()},
         "store": {"address": gateway.link.connection.address, "full": gateway.link.is_full},

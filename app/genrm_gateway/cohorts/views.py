@@ -38,7 +38,9 @@ def detail(dossier: Dossier) -> dict[str, Any]:
         for pair, comparison in in_order.items()
         if comparison.trouble
     ]
-    return summary(dossier.cohort) | {"comparisons": verdicts(in_order), "troubles": troubles}
+    cohort = dossier.cohort
+    fingerprints = [cohort.slots.get(slot) for slot in range(cohort.size)]
+    return summary(cohort) | {"comparisons": verdicts(in_order), "troubles": troubles, "fingerprints": fingerprints}
 
 
 def verdicts(comparisons: Mapping[Pair, Comparison]) -> list[dict[str, Any]]:

@@ -63,7 +63,7 @@ def connect(url: str) -> Connection:
     try:
         parts = urlsplit(url)
         scheme = parts.scheme.replace("valkey", "redis")
-        if scheme != "unix" and "@" in parts.path + parts.fragment:
+        if scheme != "unix" and "@" in parts.path + parts.query + parts.fragment:
             raise ValueError("part of a password would be taken for the host, and shown")
         address = f"{scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
         url = f"{scheme}://{url.partition('://')[2]}"
