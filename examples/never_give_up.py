@@ -86,7 +86,7 @@ def save(checkpoint: Path, step: int, ngu: NeverGiveUp, queue: list[Work]) -> No
 
 
 async def train(url: str, steps: int, checkpoint: Path | None) -> None:
-    ngu = NeverGiveUp(0.9, max_possible_score=5)  # a judge scores from 1 to 5
+    ngu = NeverGiveUp(0.9, max_possible_score=5, seed=1)  # a judge scores from 1 to 5
     step, queue = resume(ngu, checkpoint)
     async with AsyncClient(url, api_key=os.environ.get("GENRM_API_KEY")) as client:
         while queue and step < steps:

@@ -64,12 +64,12 @@ class CohortStatus:
     scores: list[float | None] | None
     failure: CohortFailure | None
     created_at: datetime
+    judging_since: datetime | None
     deadline_at: datetime | None
     finished_at: datetime | None
     comparisons: list[JudgedPair]
-    judging_since: datetime | None = None
-    troubles: list[TroubledPair] = field(default_factory=list)
-    fingerprints: list[str | None] | None = field(default=None, repr=False)
+    troubles: list[TroubledPair]
+    fingerprints: list[str | None] = field(repr=False)
 
     @property
     def finished(self) -> bool:

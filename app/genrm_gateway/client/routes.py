@@ -9,13 +9,14 @@ import msgspec
 
 from genrm_gateway.client.endpoint import Endpoint
 from genrm_gateway.client.results import CohortStatus
-from genrm_gateway.client.transport import Lane
+from genrm_gateway.client.transport import CLOSED, Lane
 from genrm_gateway.client.wire import WireRow
 from genrm_gateway.errors import GatewayError
 
 _POLL_CONNECTIONS = 32
 _OTHER_CONNECTIONS = 8
 _POLL_ROUND_S = 5
+_SHORTEST_TURN_S = 0.25  # bounds the rate of polls, however many cohorts wait
 _BATCH_BYTES = 4 * 2**20
 _BATCH_ROWS = 512
 _ENVELOPE = b'{"rows":[%b]}'
@@ -43,7 +44,7 @@ class Routes:
         self._quick = Lane(endpoint, _OTHER_CONNECTIONS)
         self._polls = Lane(endpoint, _POLL_CONNECTIONS)
         self._pollers = 0
-        self._batch_bytes: int | None = None
+        self._limit: asyncio.Task[int] | None = None
 
     async def submit(self, rows: Sequence[WireRow]) -> list[RowResult]:
         """One result for each row. Batches go one after another, since the order of two attempts matters."""
@@ -64,7 +65,7 @@ class Routes:
         self._pollers += 1
         try:
             await asyncio.sleep(0)  # lets those who start together be counted
-            turn_s = _POLL_ROUND_S * min(1, _POLL_CONNECTIONS / self._pollers)
+            turn_s = max(_POLL_ROUND_S * min(1, _POLL_CONNECTIONS / self._pollers), _SHORTEST_TURN_S)
             path = _cohort_path(group_id, attempt)
             return await self._polls.ask("GET", path, CohortStatus, wait_s=min(turn_s, at_most_s))
         finally:
@@ -74,20 +75,29 @@ class Routes:
         await self._quick.ask("POST", f"{_cohort_path(group_id, attempt)}/cancel", CohortStatus)
 
     async def aclose(self) -> None:
+        if self._limit:
+            self._limit.cancel()
+            await asyncio.gather(self._limit, return_exceptions=True)
         await self._quick.aclose()
         await self._polls.aclose()
 
     async def _batch_limit(self) -> int:
-        if self._batch_bytes is None:
-            try:
-                limits = await self._quick.ask("GET", "/v1/stats", _Limits)
-            except GatewayError as error:
-                if error.code != "not_found":
-                    raise
-                detail = f"There is no gateway at {self._endpoint.shown}. Give its root URL, with no /v1 at the end."
-                raise GatewayError(detail, error.code) from None
-            self._batch_bytes = min(limits.max_body_bytes, _BATCH_BYTES)
-        return self._batch_bytes
+        """Hundreds of groups start at once, and share one request."""
+        if self._limit is None or (self._limit.done() and (self._limit.cancelled() or self._limit.exception())):
+            self._limit = asyncio.create_task(self._ask_limit())
+        await asyncio.wait([limit := self._limit])  # unlike a plain await, this cancels it for nobody else
+        if limit.cancelled():
+            raise RuntimeError(CLOSED)
+        return limit.result()
+
+    async def _ask_limit(self) -> int:
+        try:
+            return min((await self._quick.ask("GET", "/v1/stats", _Limits)).max_body_bytes, _BATCH_BYTES)
+        except GatewayError as error:
+            if error.code != "not_found":
+                raise
+            detail = f"There is no gateway at {self._endpoint.shown}. Give its root URL, with no /v1 at the end."
+            raise GatewayError(detail, error.code) from None
 
     async def _post(self, rows: Sequence[WireRow]) -> list[RowResult]:
         body = _ENVELOPE % b",".join(row.body for row in rows)

@@ -28,10 +28,10 @@ class Stake:
 
     async def submit(self, rows: Sequence[WireRow]) -> None:
         if self.failure is None:  # more rows would bring a deleted group back
-            self._rows += [row for row, result in await self._send(rows) if result.status != "rejected"]
+            for row, result in zip(rows, await self._routes.submit(rows), strict=True):
+                self.record(row, result)
 
     def record(self, row: WireRow, result: RowResult) -> None:
-        """Take note of a row that was submitted along with those of other cohorts."""
         if result.status == "rejected":
             self._fail_or_raise(result)
         else:
@@ -40,13 +40,14 @@ class Stake:
     async def settle(self) -> None:
         """Wait until the cohort has failed, or has completed with every one of these rows in its slot."""
         losses = 0
-        while not (self.failure or (self._completed and not _lost(self._rows, self._completed))):
+        while not self._is_settled():
             rows = list(self._rows)  # one that is added during the poll may be newer than its reply
             status = await self._poll()
             if self.failure:
                 return
             if lost := _lost(rows, status) if status else rows:
-                await self._restore(lost, losses := losses + 1)
+                losses += 1
+                await self._restore(lost, losses)
             else:
                 losses = 0
                 self._completed = status if status and status.state == "completed" else None
@@ -60,7 +61,11 @@ class Stake:
             return Score(None, None, "judge_failed")
         return Score(reward, status.scores[row.rollout_index])
 
+    def _is_settled(self) -> bool:
+        return self.failure is not None or (self._completed is not None and not _lost(self._rows, self._completed))
+
     async def _poll(self) -> CohortStatus | None:
+        """None if the cohort is gone. A `cancelled` reply says that someone deleted it, so it must stay gone."""
         try:
             status = await self._routes.poll(self._group_id, self._attempt)
         except GatewayError as error:
@@ -83,14 +88,9 @@ class Stake:
                 "store_unavailable",
             )
         await asyncio.sleep(0.05 * (losses - 1))
-        await self._send(rows)
-
-    async def _send(self, rows: Sequence[WireRow]) -> list[tuple[WireRow, RowResult]]:
-        results = list(zip(rows, await self._routes.submit(rows), strict=True))
-        for _, result in results:
+        for result in await self._routes.submit(rows):
             if result.status == "rejected":
                 self._fail_or_raise(result)
-        return results
 
     def _fail_or_raise(self, result: RowResult) -> None:
         error = GatewayError(result.detail or "The row was refused.", result.code)
@@ -131,7 +131,5 @@ def _cohort_of(row: WireRow) -> tuple[str, int]:
 
 def _lost(rows: Sequence[WireRow], status: CohortStatus) -> list[WireRow]:
     """Those whose slot is empty or holds another answer. The gateway refuses the second kind when they come again."""
-    if status.fingerprints is None:
-        return [row for row in rows if row.rollout_index not in status.received]
     held = dict(enumerate(status.fingerprints))
     return [row for row in rows if held.get(row.rollout_index) != row.fingerprint]

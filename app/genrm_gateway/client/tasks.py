@@ -11,8 +11,9 @@ async def all_of(coroutines: Iterable[Coroutine[Any, Any, T]]) -> list[T]:
     """Their results in order. The first error stops the others and is raised as it is, not in an ExceptionGroup."""
     tasks = [asyncio.create_task(coroutine) for coroutine in coroutines]
     try:
-        await asyncio.shield(results := asyncio.gather(*tasks))
-        return results.result()
+        for first in asyncio.as_completed(tasks):
+            await first
+        return [task.result() for task in tasks]
     finally:
         for task in tasks:
             task.cancel()

@@ -20,6 +20,8 @@ log = logging.getLogger(__name__)
 
 T = TypeVar("T")
 
+CLOSED = "The client was closed during this call. Await its calls inside `async with`."
+
 _SHORTEST_SILENCE_S, _LONGEST_SILENCE_S = 2, 30
 _CODES_OF_PROXIES = {401: "unauthorized", 404: "not_found", 413: "body_too_large"}
 _jitter = random.SystemRandom()  # the shared generator is the trainer's, which has seeded it
@@ -80,7 +82,7 @@ class Lane:
     async def _connection(self) -> AsyncIterator[httpx.AsyncClient]:
         async with self._turns:
             if self._closed:
-                raise RuntimeError("The client was closed during this call. Await its calls inside `async with`.")
+                raise RuntimeError(CLOSED)
             http = self._idle.pop() if self._idle else self._connect()
             try:
                 yield http

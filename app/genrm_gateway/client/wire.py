@@ -30,7 +30,10 @@ def to_wire(row: Any) -> WireRow:
     identity = read_identity(as_mapping(row))
     if identity.group_id is None:
         raise InvalidRow("The row has no _ng_group_id. Stamp the batch with make_groups before generating.")
-    response, reasoning = read_texts(row.get("response"), row.get("reasoning"))
+    given = row.get("response")
+    if hasattr(given, "model_dump"):  # as the OpenAI SDK returns it
+        given = given.model_dump()
+    response, reasoning = read_texts(given, row.get("reasoning"))
     fields = {
         "group_id": identity.group_id,
         "group_attempt": identity.group_attempt,
