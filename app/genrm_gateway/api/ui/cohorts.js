@@ -81,9 +81,12 @@ function row(cohort, ...cells) {
   return el("tr", { "data-key": `${cohort.group_attempt}:${cohort.group_id}` }, el("td", {}, link, attempt), cells);
 }
 
+// A list has two lines for a reason, and the replica's address would fill them.
+const withoutUrl = (reason) => reason.replace(/ at https?:\S+/, "");
+
 function outcome(cohort) {
   if (cohort.missing.length) return slotStrip(cohort, 4);
-  if (!cohort.rewards) return cohort.failure && el("span.brief", {}, printable(cohort.failure.reason));
+  if (!cohort.rewards) return cohort.failure && el("span.brief", {}, printable(withoutUrl(cohort.failure.reason)));
   const rewards = cohort.rewards.filter((reward) => reward !== null);
   const masked = cohort.rewards.length - rewards.length;
   const range = `rewards ${Math.min(...rewards).toFixed(2)} to ${Math.max(...rewards).toFixed(2)} `;

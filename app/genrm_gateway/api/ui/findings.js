@@ -31,7 +31,7 @@ const age = (cohort, now) => duration(secondsBetween(cohort.created_at, now));
 /** A cohort that has failed waits for nothing, and its culprit would look idle. */
 function recentFailure(failed, kind, now) {
   const ages = failed.filter(({ failure }) => failure.kind === kind).map((it) => secondsBetween(it.finished_at, now));
-  return Math.min(...ages) < RECENT_S && `The last ${kind} was ${duration(Math.min(...ages))} ago.`;
+  return Math.min(...ages) < RECENT_S && `Last seen ${duration(Math.min(...ages))} ago.`;
 }
 
 function policy({ cohorts, now }, oldest, failed) {
@@ -51,7 +51,8 @@ function judge({ cohorts, queued, judges, now }, evaluating, failed) {
     ? `${count(cohorts.evaluating, "cohort")} to judge, ${queued} queued. The oldest is ${age(evaluating[0], now)} old.`
     : "No cohort waits for it.";
   const say = (level, headline) => finding("Judge", level, headline, detail);
-  if (down) return say(down === judges.length ? "bad" : "warn", `${down} of ${count(judges.length, "replica")} failing`);
+  const outage = `${down} of ${count(judges.length, "replica")} failing`;
+  if (down) return say(down === judges.length ? "bad" : "warn", outage);
   if (evaluating.some((cohort) => cohort.judging_since && isLate(cohort, now))) return say("warn", "Verdicts are late");
   const failure = recentFailure(failed, "judge_failed", now);
   if (failure) return finding("Judge", "warn", "Failed a cohort", `${failure} ${detail}`);

@@ -18,7 +18,8 @@ export function groupPanel(groupId, group, now) {
 function attempt(cohort, isLatest, now) {
   const waits = !cohort.finished_at;
   const took = duration(secondsBetween(cohort.created_at, cohort.finished_at ?? now));
-  const times = `first row ${cohort.created_at.slice(0, 19).replace("T", " ")} UTC, ${waits ? "waited" : "took"} ${took}`;
+  const start = cohort.created_at.slice(0, 19).replace("T", " ");
+  const times = `first row ${start} UTC, ${waits ? "waited" : "took"} ${took}`;
   return el(
     "article",
     { "data-key": `attempt ${cohort.group_attempt}` },
@@ -42,7 +43,8 @@ function rewards({ rewards: all, scores }) {
   // Tie-breaks and shaping can take a reward below 0 or above the top score.
   const [low, high] = [Math.min(0, ...all), Math.max(TOP_SCORE, ...all)];
   const place = (value) => (value - low) / (high - low);
-  const rewardBar = (reward) => bar(`reward ${reward}`, ["fill", place(Math.min(reward, 0)), place(Math.max(reward, 0))]);
+  const rewardBar = (reward) =>
+    bar(`reward ${reward}`, ["fill", place(Math.min(reward, 0)), place(Math.max(reward, 0))]);
   const rows = all.map((reward, slot) =>
     el(
       "tr",

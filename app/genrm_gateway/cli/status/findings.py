@@ -46,7 +46,7 @@ def _recent_failure(reading: Json, kind: str) -> str | None:
     """A cohort that has failed waits for nothing, and its culprit would look idle."""
     ends = [cohort["finished_at"] for cohort in reading["failed"] if cohort["failure"]["kind"] == kind]
     if ends and seconds_between(max(ends), reading["now"]) < _RECENT_S:
-        return f"The last {kind} was {time_between(max(ends), reading['now'])} ago."
+        return f"Last seen {time_between(max(ends), reading['now'])} ago."
     return None
 
 

@@ -1,0 +1,176 @@
+import asyncio
+import contextlib
+import json
+import os
+import pty
+import re
+import select
+import signal
+import subprocess
+
+import pytest
+
+from genrm_gateway.cli.main import main
+from genrm_gateway.cli.status.findings import findings
+from genrm_gateway.cli.status.words import slot_list, time_between
+from tests.rig.http import until
+from tests.rig.judge import ring_rewards
+from tests.rig.processes import GATEWAY, clean_environment, free_port, run_cli
+from tests.rig.rows import plain
+
+ESCAPES = "\x1b]0;title\x07\x1b[2J\x9b31m\u202e"
+MARKUP = "[bold red]x[/nope] :smile:"
+
+
+@pytest.fixture
+def status(api, capsys, monkeypatch):
+    """Runs in this process, and gives the output with its columns closed up."""
+    monkeypatch.setattr("genrm_gateway.cli.main.configure_logs", lambda: None)  # it would replace pytest's handlers
+
+    def status(*words):
+        assert main(["status", "--url", api.url, *words]) == 0
+        return re.sub(" +", " ", capsys.readouterr().out)
+
+    return status
+
+
+@contextlib.contextmanager
+def watching(url, *words, stdout):
+    command = [*GATEWAY, "status", "--url", url, "--watch", *words]
+    with subprocess.Popen(command, stdout=stdout, env=clean_environment(TERM="xterm", COLUMNS="100")) as child:
+        try:
+            yield child
+        finally:
+            child.kill()
+
+
+async def test_it_shows_who_each_cohort_waits_for_oldest_first(api, judge, status):
+    await judge.set(hold=True)
+    rows = plain("stuck", list("abcd"))
+    await api.submit(plain("judged", ["a", "b"]))
+    await judge.until(in_flight=2)
+    await api.submit([rows[0], rows[2]])
+    printed = await until(lambda: "judge queue" not in (text := status()) and text)
+
+    assert re.search(r"\njudged judge ## \d+s \d+m \d+s ?\nstuck policy #\.#\. 1, 3 \d+s \d+m \d+s", printed)
+    assert re.search(r"Policy Rows due for 1 cohort The oldest has waited \d+s for slots 1, 3\.", printed)
+    assert "Judge Judging 1 cohort to judge" in printed
+    assert " 2/1024 " in printed
+
+
+async def test_a_group_shows_its_attempts_rewards_verdicts_and_masked_slots(api, judge, status):
+    await judge.set(when={"d": "No verdict."})
+    await api.submit([plain("g", list("wxyz"))[0], *plain("g", list("abcd"), group_attempt=1)])
+    cohort = await api.cohort("g", 1, wait=30)
+    printed = status("g")
+
+    assert printed.index("Attempt 1: completed") < printed.index("Attempt 0: superseded\n#... 1 of 4 rows, missing 1-3")
+    assert f"\n1 {cohort['scores'][1]:.2f} {cohort['rewards'][1]:.2f} #" in printed
+    assert "\n3 - - masked" in printed
+    assert "\n0 vs 1 0 {score_1:g} : {score_2:g} {ranking:g}".format(**cohort["comparisons"][0]) in printed
+    assert "2 vs 3, pass 0: unusable." in printed
+
+
+@pytest.mark.parametrize("group", ["a/b?c#d %20", "..", "组"])
+async def test_json_gives_the_gateways_own_fields_for_any_id(api, status, group):
+    await api.submit([*plain(group, ["a", "b"]), plain("stuck", ["a", "b"])[0]])
+    await until(lambda: json.loads(status("--json"))["cohorts"]["completed"])
+
+    assert json.loads(status("--json", group))["attempts"][0]["rewards"] == ring_rewards("ab")
+    assert [(it["group_id"], it["missing"]) for it in json.loads(status("--json"))["waiting"]] == [("stuck", [1])]
+
+
+async def test_escapes_and_markup_in_an_id_or_a_reason_stay_text(api, judge, status):
+    group = ESCAPES + MARKUP
+    await judge.set(always={"status": 403, "body": group})
+    await api.submit([*plain(group, ["a", "b"]), plain(f"{group}\nwaits", ["a", "b"])[0]])
+    await api.cohort(group, wait=30)
+    spelled_out = r"\x1b]0;title\x07\x1b[2J\x9b31m\u202e" + MARKUP
+
+    assert f"{spelled_out}\\nwaits policy" in status()
+    assert f"It said: {spelled_out}" in status(group)
+    for printed in (status(), status(group), status("--json"), status("--json", group)):
+        assert printed.replace("\n", "").isprintable()
+
+
+async def test_watch_redraws_a_terminal_until_ctrl_c_and_lets_no_escape_through(api):
+    screen, terminal = pty.openpty()
+    drawn = bytearray()
+
+    def shows(text):
+        while select.select([screen], [], [], 0)[0]:
+            drawn.extend(os.read(screen, 65536))
+        return text in drawn
+
+    with os.fdopen(screen, "rb"), os.fdopen(terminal, "wb") as stdout, watching(api.url, stdout=stdout) as child:
+        await until(lambda: shows(b"Nothing is waiting"))
+        await api.submit(plain("\x1b]0;t\x07", ["a", "b"])[:1])
+        await until(lambda: shows(rb"\x1b]0;t\x07"))
+        child.send_signal(signal.SIGINT)
+        await until(lambda: shows(b"\x1b[?1049l"))  # back from the alternate screen
+        assert child.wait(30) == 0
+    assert b"\x07" not in drawn
+
+
+async def test_watch_rides_out_a_store_outage_and_names_it(own_gateway, redis):
+    api = own_gateway(redis)
+    redis.kill()
+    with watching(api.url, "--json", stdout=subprocess.PIPE) as child:
+        assert json.loads(child.stdout.readline())["code"] == "store_unavailable"
+        await asyncio.to_thread(redis.start)
+        assert any("cohorts" in json.loads(line) for line in child.stdout)
+
+
+async def test_mistakes_get_one_line(api_with):
+    url, key = api_with(api_key="secret").url, {"GENRM_API_KEY": "secret"}
+    for words, env, said in (
+        ([url, "--watch"], {}, "GENRM_API_KEY"),
+        ([url, "nobody"], key, "There is no group 'nobody'"),
+        ([f"http://127.0.0.1:{free_port()}"], key, "Cannot reach a gateway"),
+    ):
+        done = run_cli("status", "--url", *words, env=env)
+        assert (done.returncode, done.stdout, done.stderr.count("\n")) == (1, "", 1)
+        assert said in done.stderr
+
+
+def at(minute):
+    return f"2026-01-01T00:{minute:02}:00.000Z"
+
+
+def waiting(state, created, deadline, judging_since=None):
+    times = {"created_at": at(created), "deadline_at": at(deadline), "judging_since": judging_since}
+    return {"waiting": [{"state": state, "missing": [3]} | times]}
+
+
+def failed(kind, minute):
+    return {"failed": [{"failure": {"kind": kind}, "finished_at": at(minute)}]}
+
+
+def replicas(*healthy):
+    return {"judges": [{"healthy": it, "in_flight": 8} for it in healthy]}
+
+
+@pytest.mark.parametrize(
+    ("change", "subject", "level", "headline"),
+    [
+        (waiting("collecting", 4, 34), "Policy", "warn", "Rows are late"),
+        (failed("collection_timeout", 16), "Policy", "warn", "Rows never came"),
+        (failed("collection_timeout", 14), "Policy", "ok", "No rows missing"),
+        (waiting("evaluating", 0, 34, at(4)), "Judge", "warn", "Verdicts are late"),
+        (waiting("evaluating", 0, 49, at(19)), "Judge", "busy", "Judging"),
+        (waiting("evaluating", 0, 30) | replicas(True) | {"queued": 1}, "Judge", "busy", "At its limit"),
+        (replicas(True, False), "Judge", "warn", "1 of 2 replicas failing"),
+        (replicas(False, False), "Judge", "bad", "2 of 2 replicas failing"),
+        ({"store": {"full": True}}, "Store", "bad", "Full"),
+    ],
+)
+async def test_the_findings_name_the_culprit(api, change, subject, level, headline):
+    reading = await api.stats() | replicas(True) | {"now": at(20), "waiting": [], "failed": []} | change
+    assert (subject, level, headline) in [found[:3] for found in findings(reading)]
+
+
+def test_times_and_slots_are_short():
+    ends = ["2025-12-31T23:59:00Z", "2026-01-01T00:00:59.9Z", "2026-01-01T00:01:05Z", "2026-01-01T02:03:00Z"]
+    assert [time_between(at(0), end) for end in ends] == ["0s", "59s", "1m 05s", "2h 03m"]
+    assert slot_list([1, 2, 4, 8, 9, 10]) == "1, 2, 4, 8-10"
+    assert slot_list(range(0, 200, 2), 2) == "0, 2, ... (100 in all)"
