@@ -1,0 +1,159 @@
+# Prometheus alert rules for genrm-gateway. Add this file to `rule_files`, and give each namespace a scrape job of
+# its own. Every gateway of a namespace reports the same figures from Redis, so those are taken with max, not sum.
+groups:
+  - name: genrm-gateway-run
+    rules:
+      - alert: GenrmGatewayDown
+        expr: up == 0 and on (job, instance) max_over_time(genrm_store_up[1h])
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: The gateway at {{ $labels.instance }} cannot be scraped.
+          description: Start it again. If it is running, check that the scrape job sends its API key.
+
+      - alert: GenrmStoreDown
+        expr: genrm_store_up == 0
+        for: 30s
+        labels: {severity: critical}
+        annotations:
+          summary: The gateway at {{ $labels.instance }} gets no answer from its store.
+          description: Rows wait for store_outage_timeout_s, and then get 503. The gateway's log names the cause.
+
+      - alert: GenrmJudgeDown
+        expr: max by (job) (genrm_judge_up) == 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: Every replica of the judge is failing.
+          description: Cohorts fail after judge_outage_timeout_s. Mend the judge, then retry them from the status page.
+
+      - alert: GenrmJudgeReplicaDown
+        expr: max by (job, judge) (genrm_judge_up) == 0 and on (job) max by (job) (genrm_judge_up) == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: The judge at {{ $labels.judge }} is failing.
+          description: Its calls go to the other replicas. The judge_down line in the log names the cause.
+
+      - alert: GenrmWaitingForPolicy
+        expr: >
+          max by (job) (genrm_cohorts{state="collecting"}) > 0
+          unless sum by (job) (increase(genrm_rows_total{outcome="accepted"}[5m])) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value }} cohorts miss rows, and no new row has come for over 10 minutes."
+          description: Run `genrm-gateway status` to see the missing slots, and check the policy's workers.
+
+      - alert: GenrmWaitingForJudge
+        expr: >
+          max by (job) (genrm_cohorts{state="evaluating"}) > 0
+          unless sum by (job) (increase(genrm_judge_call_seconds_count[5m])) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value }} cohorts have all their rows, and the judge has answered no call for over 15 minutes."
+          description: The judge has hung or is overloaded. Look at its own queue, and at judge_max_concurrency.
+
+      - alert: GenrmCohortsFailing
+        expr: >
+          sum by (job, kind) (increase(genrm_cohorts_finished_total{kind=~"collection_timeout|judge_failed"}[10m])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: Cohorts are failing with {{ $labels.kind }}.
+          description: Run `genrm-gateway status` to list them, and add a group id to read the reason.
+
+      # An outcome's series starts with its first row, which increase() alone would miss.
+      - alert: GenrmRowsRefused
+        expr: >
+          sum by (job, outcome) (
+            increase(genrm_rows_total{outcome!~"accepted|duplicate|stale_attempt"}[10m]) > 0
+            or (genrm_rows_total{outcome!~"accepted|duplicate|stale_attempt"} unless genrm_rows_total offset 10m)
+          ) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: Rows are being refused with {{ $labels.outcome }}.
+          description: The reply that the trainer got says what to change. With store_unavailable, Redis is down or full.
+
+      - alert: GenrmAuditLinesLost
+        expr: increase(genrm_audit_lines_lost_total[10m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: The gateway at {{ $labels.instance }} is losing lines of its audit log.
+          description: Its disk is full or too slow. Rewards are not affected.
+
+  # The same limits as on the status page. They are starting points: set them from a run that you trust.
+  - name: genrm-gateway-judge-health
+    rules:
+      - alert: GenrmUnusableVerdicts
+        expr: >
+          max by (job, sign) (
+            genrm_judge_health_ratio{sign="unusable_verdicts"} > 0.05
+            and genrm_judge_health_samples >= 30
+          )
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "Unusable verdicts: {{ $value | humanizePercentage }} in the last hour."
+          description: Replies are cut off or hold no verdict. Check max_output_tokens and judge_api.
+
+      - alert: GenrmMaskedSlots
+        expr: >
+          max by (job, sign) (
+            genrm_judge_health_ratio{sign="masked_slots"} > 0.02
+            and genrm_judge_health_samples >= 30
+          )
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "Masked slots: {{ $value | humanizePercentage }} in the last hour."
+          description: Answers get no reward. Open such a cohort to see why its pairs got no verdict.
+
+      - alert: GenrmTies
+        expr: >
+          max by (job, sign) (
+            genrm_judge_health_ratio{sign="ties"} > 0.7
+            and genrm_judge_health_samples >= 30
+          )
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "Ties: {{ $value | humanizePercentage }} in the last hour."
+          description: The judge seldom tells answers apart. Check that it gets both, and the principle.
+
+      - alert: GenrmNoSignal
+        expr: >
+          max by (job, sign) (
+            genrm_judge_health_ratio{sign="no_signal_cohorts"} > 0.5
+            and genrm_judge_health_samples >= 30
+          )
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "Cohorts with no signal: {{ $value | humanizePercentage }} in the last hour."
+          description: Most groups teach nothing. The prompts may be too easy or too hard.
+
+      - alert: GenrmPositionBias
+        expr: >
+          max by (job, sign) (
+            (genrm_judge_health_ratio{sign="first_position_wins"} > 0.65
+            or genrm_judge_health_ratio{sign="first_position_wins"} < 0.35)
+            and genrm_judge_health_samples >= 30
+          )
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "First position wins: {{ $value | humanizePercentage }} in the last hour."
+          description: The judge favours a position. Use an even num_judges_per_comparison.
+
+      - alert: GenrmLengthBias
+        expr: >
+          max by (job, sign) (
+            genrm_judge_health_ratio{sign="longer_answer_wins"} > 0.75
+            and genrm_judge_health_samples >= 30
+          )
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "Longer answer wins: {{ $value | humanizePercentage }} in the last hour."
+          description: The policy may learn to pad. See group_answer_length_penalty_coeff.
