@@ -137,6 +137,14 @@ async def test_giving_up_names_the_url_but_not_its_password():
     assert raised.value.code == "unreachable" and "hunter2" not in str(raised.value)
 
 
+async def test_an_outage_is_logged_once_for_all_who_wait(monkeypatch, caplog):
+    monkeypatch.setattr("genrm_gateway.client.transport._WARN_AFTER_S", 0)
+    async with AsyncClient(url := f"http://127.0.0.1:{free_port()}", outage_timeout_s=0.2) as client:
+        await asyncio.gather(*map(client.cohort, range(20)), return_exceptions=True)
+    [warning] = caplog.messages
+    assert f"{url} is unavailable" in warning
+
+
 async def test_a_client_that_gave_up_works_once_the_gateway_is_back(api, relay):
     relay.target = f"http://127.0.0.1:{free_port()}"
     async with AsyncClient(relay.url, outage_timeout_s=0) as client:

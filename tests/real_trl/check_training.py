@@ -5,6 +5,7 @@ import json
 import os
 import re
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -14,10 +15,11 @@ from tests.rig.processes import ROOT, clean_environment, free_port
 
 HERE = Path(__file__).parent
 GROUP_SIZES = {"train": 4, "eval": 2}
+LOOPBACK = "lo0" if sys.platform == "darwin" else "lo"
 
 
 def python(*arguments):
-    environment = clean_environment(PYTHONPATH=str(ROOT / "app"), OMP_NUM_THREADS="1", GLOO_SOCKET_IFNAME="lo")
+    environment = clean_environment(PYTHONPATH=str(ROOT / "app"), OMP_NUM_THREADS="1", GLOO_SOCKET_IFNAME=LOOPBACK)
     command = [os.environ["TRL_PYTHON"], *map(str, arguments)]
     finished = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=500)
     assert finished.returncode == 0, finished.stderr[-6000:]

@@ -23,6 +23,7 @@ T = TypeVar("T")
 CLOSED = "The client was closed during this call. Await its calls inside `async with`."
 
 _SHORTEST_SILENCE_S, _LONGEST_SILENCE_S = 2, 30
+_WARN_AFTER_S, _WARN_EVERY_S = 3, 30
 _CODES_OF_PROXIES = {401: "unauthorized", 404: "not_found", 413: "body_too_large"}
 _jitter = random.SystemRandom()  # the shared generator is the trainer's, which has seeded it
 
@@ -48,18 +49,17 @@ class Lane:
         self._turns = asyncio.Semaphore(width)
         self._idle: list[httpx.AsyncClient] = []
         self._closed = False
+        self._quiet_until = 0.0
 
     async def ask(self, method: str, path: str, shape: type[T], body: bytes | None = None, wait_s: float = 0) -> T:
         """The reply, or a GatewayError: the gateway's refusal, or trouble that outlasted `outage_timeout_s`."""
-        patience, give_up_at, pause = self._endpoint.outage_timeout_s, None, 0.05
+        failing_since, pause = None, 0.05
         while True:
             try:
                 return self._read(await self._send(method, path, body, wait_s), shape)
             except _Trouble as trouble:
-                give_up_at = give_up_at or time.monotonic() + patience
-                if (left := give_up_at - time.monotonic()) <= 0:
-                    raise self._given_up(trouble) from None
-                log.debug("Trying the gateway at %s again: %s", self._endpoint.shown, trouble)
+                failing_since = failing_since or time.monotonic()
+                left = self._put_up_with(trouble, time.monotonic() - failing_since)
             await asyncio.sleep(min(left, pause * _jitter.uniform(0.5, 1)))
             pause = min(2 * pause, 2)
 
@@ -109,12 +109,19 @@ class Lane:
             raise _Trouble(refusal.detail, refusal.code)
         raise GatewayError(refusal.detail, refusal.code)
 
-    def _given_up(self, trouble: _Trouble) -> GatewayError:
-        return GatewayError(
-            f"Gave up on the gateway at {self._endpoint.shown} after {self._endpoint.outage_timeout_s:g} s "
-            f"({trouble}). Check that it runs there, or raise the client's outage_timeout_s.",
-            trouble.code,
-        )
+    def _put_up_with(self, trouble: _Trouble, lasted_s: float) -> float:
+        """The seconds of patience that are left. With none, it raises."""
+        url, patience = self._endpoint.shown, self._endpoint.outage_timeout_s
+        if (left := patience - lasted_s) <= 0:
+            raise GatewayError(
+                f"Gave up on the gateway at {url} after {patience:g} s ({trouble}). "
+                "Check that it runs there, or raise the client's outage_timeout_s.",
+                trouble.code,
+            ) from None
+        if lasted_s >= _WARN_AFTER_S and time.monotonic() >= self._quiet_until:
+            self._quiet_until = time.monotonic() + _WARN_EVERY_S  # hundreds of requests meet the same trouble
+            log.warning("The gateway at %s is unavailable (%s). Trying for %.0f s more.", url, trouble, left)
+        return left
 
 
 @functools.cache
