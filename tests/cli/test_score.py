@@ -151,11 +151,12 @@ def test_each_whole_attempt_is_scored_and_an_abandoned_one_is_superseded(score):
 @pytest.mark.parametrize(
     ("tail", "flags", "message"),
     [
-        ('\n{"prompt": \n[1]\n', [], "line 6: This is not valid JSON"),
+        ('\n{"prompt": }\n', [], "line 6: This is not valid JSON"),
+        ("[1]", [], "line 5: This is not one whole JSON object"),
         (lines(plain(TEXTS[:3], "Another.")), ["--group-size", 4], "line 5: Rows are missing"),
         (lines(plain(["x"] * 257, "Another.")), [], "line 5: With 257 rows"),
     ],
-    ids=["bad line", "missing rows", "too large"],
+    ids=["bad JSON", "no object", "missing rows", "too large"],
 )
 async def test_bad_input_is_named_before_any_judge_call_and_the_old_output_stays(
     score, judge, file, tmp_path, tail, flags, message

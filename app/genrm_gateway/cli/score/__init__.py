@@ -41,7 +41,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     if arguments.group_size is not None and arguments.group_size < 1:
         raise CannotStart("--group-size must be 1 or more.")
-    signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))  # so that a scheduler's stop cleans up
+    _stop_on_sigterm_as_on_ctrl_c()
     try:
         return _score(arguments)
     except BadLines as error:
@@ -84,6 +84,11 @@ def _choose_gateway(
 
         return own_gateway(judge_urls, config)
     return running_gateway(f"http://127.0.0.1:{os.environ.get('GENRM_PORT') or 8400}")
+
+
+def _stop_on_sigterm_as_on_ctrl_c() -> None:
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell starts its background jobs with it ignored
+    signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
 
 
 def _name(file: str) -> str:

@@ -45,6 +45,8 @@ class Gateway:
 
 @contextlib.contextmanager
 def running_gateway(url: str) -> Iterator[Gateway]:
+    if url.rstrip("/").endswith("/v1"):
+        raise CannotStart("--url takes a gateway's root, with no /v1 at its end. For a judge, pass --judge-url.")
     yield Gateway(url, read_stats(url))
 
 

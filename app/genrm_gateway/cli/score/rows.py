@@ -50,8 +50,9 @@ def plain_row(line: bytes) -> dict[str, Any]:
 
 
 def _read_row(place: Place, line: bytes) -> Row:
-    if not isinstance(row := decode_row(line), dict):
-        raise InvalidRow("A row must be a JSON object, with one on each line.")
+    if not (line.startswith(b"{") and line.endswith(b"}")):
+        raise InvalidRow("This is not one whole JSON object. Save the file as JSON Lines in UTF-8, with a row a line.")
+    row = decode_row(line)
     plain, prompt_fingerprint = _plain(row)
     return Row(
         place=place,
