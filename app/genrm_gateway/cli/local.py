@@ -37,7 +37,10 @@ def local_gateway(
     command = [sys.executable, "-P", "-m", __name__, "serve", "--host", "127.0.0.1", "--port", str(port), *flags]
     with contextlib.suppress(OSError), socket.create_connection(("127.0.0.1", port), timeout=1):
         raise CannotStart(f"Port {port} is in use. Choose another.")
-    with subprocess.Popen(command, env=environment, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL) as child:
+    # Its own session keeps Ctrl-C from it: with ours, that would be two signals, and the second cuts its stop short.
+    with subprocess.Popen(
+        command, env=environment, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL, start_new_session=True
+    ) as child:
         try:
             url = f"http://127.0.0.1:{port}"
             _until_it_answers(child, url)
