@@ -26,8 +26,8 @@ lint: .venv/installed
 	$(BIN)/lint-imports
 
 format: .venv/installed
-	$(BIN)/ruff check --fix .
 	$(BIN)/ruff format .
+	$(BIN)/ruff check --fix .
 
 # openapi/openapi.json and docs/settings.md
 generate: .venv/installed

@@ -1,6 +1,7 @@
 """Any order of rows, duplicates, attempts, judging, cancels and deletes, against a small model of the cohort rules."""
 
 import asyncio
+import random
 from collections import Counter
 from dataclasses import dataclass, field
 
@@ -149,8 +150,31 @@ class Cohorts(RuleBasedStateMachine):
 
 
 def test_the_store_follows_the_cohort_rules_in_any_order(shared_redis):
-    seen = Counter()
-    budget = settings(max_examples=100, stateful_step_count=30)
-    run_state_machine_as_test(lambda: Cohorts(shared_redis.url, seen), settings=budget)
+    budget = settings(max_examples=60, stateful_step_count=30)
+    run_state_machine_as_test(lambda: Cohorts(shared_redis.url, Counter()), settings=budget)
+
+
+def test_a_long_walk_meets_every_outcome(shared_redis):
+    """Hypothesis turns rules off at random and favours short runs, so it may never get as far as a retry."""
+    rng, seen = random.Random(1), Counter()
+    pick, walk = rng.choice, Cohorts(shared_redis.url, seen)
+
+    def submit():
+        rows = [(rng.randrange(3), pick("1112")) for _ in range(3)]
+        walk.submit(pick(GROUPS), rng.randrange(3), pick([2, 2, 2, 3, 1]), pick("ppppppq"), rows)
+
+    steps = {
+        submit: 6,
+        walk.claim: 2,
+        lambda: walk.conclude(*(rng.random() < 0.5 for _ in range(3))): 2,
+        lambda: walk.cancel(pick(GROUPS), rng.randrange(3)): 1,
+        lambda: walk.delete_or_reset(pick([*GROUPS, None])): 2,
+    }
+    try:
+        for step in rng.choices(list(steps), list(steps.values()), k=1000):
+            step()
+            walk.the_store_agrees_with_the_model()
+    finally:
+        walk.teardown()
     refusals = {"prompt_mismatch", "stale_attempt", "size_mismatch", "failed", "slot_conflict"}
     assert set(seen) == refusals | {"accepted", "duplicate", "concluded", "lost", "retried"}

@@ -58,7 +58,7 @@ def install_handlers(app: FastAPI) -> None:
     @app.exception_handler(RequestValidationError)
     async def invalid(_: Request, error: RequestValidationError) -> Response:
         problem = error.errors()[0]
-        return error_response(InvalidRequest(f"{problem['loc'][-1]} is wrong: {problem['msg']}."))
+        return error_response(InvalidRequest(f"{problem['loc'][1]} is wrong: {problem['msg']}."))
 
     @app.exception_handler(HTTPException)
     async def unrouted(_: Request, error: HTTPException) -> Response:

@@ -11,6 +11,7 @@ from genrm_gateway.cohorts.dispatch import Dispatcher
 from genrm_gateway.cohorts.intake import Intake
 from genrm_gateway.cohorts.journal import note_finished
 from genrm_gateway.cohorts.waiting import Waiting
+from genrm_gateway.judge.fingerprint import scoring_fingerprint
 from genrm_gateway.judge.judge import Judge
 from genrm_gateway.settings import Settings
 from genrm_gateway.store.connection import connect
@@ -39,7 +40,7 @@ class Gateway:
         self.desk = Desk(self.store, self._waiting)
 
     async def scoring_fingerprint(self) -> str:
-        return self.rules.model_copy(update={"judge_model": await self.judge.look_up_model()}).fingerprint()
+        return scoring_fingerprint(self.rules, await self.judge.look_up_model())
 
     @contextlib.asynccontextmanager
     async def running(self) -> AsyncIterator[None]:

@@ -1,9 +1,7 @@
 """Every setting that changes a reward. A cohort keeps the rules of its first row."""
 
-import hashlib
 from typing import Any, Literal
 
-import msgspec
 from pydantic import BaseModel, ConfigDict, Field
 
 
@@ -62,8 +60,3 @@ class ScoringRules(BaseModel):
     group_reasoning_length_penalty_coeff: float = Field(default=0.0, description="Weight against long reasoning.")
     group_answer_length_penalty_coeff: float = Field(default=0.0, description="Weight against long answers.")
     group_style_penalty_coeff: float = Field(default=0.0, description="Weight against dense Markdown and emoji.")
-
-    def fingerprint(self) -> str:
-        # Changed values only: a release that adds a rule must not make old results look stale.
-        changed = self.model_dump(exclude_defaults=True)
-        return hashlib.sha256(msgspec.json.encode(changed, order="sorted")).hexdigest()[:16]

@@ -12,6 +12,7 @@ from genrm_gateway.cli.local import local_gateway
 from genrm_gateway.cli.score.gateway import Gateway, read_stats
 from genrm_gateway.errors import CannotStart
 from genrm_gateway.judge.apis import APIS
+from genrm_gateway.judge.fingerprint import scoring_fingerprint
 from genrm_gateway.judge.models import ModelName
 from genrm_gateway.judge.replica import Replica
 from genrm_gateway.judge.transport import Transport
@@ -32,13 +33,13 @@ def _started(settings: Settings, config: Path | None) -> Iterator[Gateway]:
     model = settings.judge_model
     if model is None and APIS[settings.judge_api].needs_model:
         model = asyncio.run(_find_model(settings))
-    rules = settings.rules.model_copy(update={"judge_model": model})
+    scoring = scoring_fingerprint(settings.rules, model)
     own = {name: value for name, value in _OWN_DEFAULTS.items() if name not in settings.model_fields_set} | {
         "judge_urls": settings.judge_urls,
         "judge_model": model or "",
         "data_dir": settings.folder if settings.data_dir else settings.folder.with_name("score"),
         # A gateway judges all that waits in its namespace, so this one must not find another judge's cohorts there.
-        "namespace": f"{settings.namespace}-score-{fingerprint([rules.fingerprint(), model or settings.judge_urls])}",
+        "namespace": f"{settings.namespace}-score-{fingerprint([scoring, model or settings.judge_urls])}",
     }
     # The child and our own requests both read these. Others on this machine are kept out, and a proxy is bypassed.
     os.environ["GENRM_API_KEY"] = secrets.token_hex()

@@ -1,0 +1,131 @@
+import asyncio
+import json
+import math
+from urllib.parse import quote
+
+import pytest
+
+from tests.rig.http import cohort_path, rewards, until
+from tests.rig.judge import ring_rewards
+from tests.rig.rows import cohort, expected, new_id, plain, row
+
+
+async def test_a_batch_reports_each_row_in_order_and_a_bad_one_spoils_no_other(api):
+    a, b = plain(group := new_id(), ["yes", "no"])
+    too_deep = b | {"extra": json.loads("[" * 300 + "]" * 300)}
+    batch = [a | {"loss": math.nan}, a, 7, too_deep, b | {"prompt": "Other."}, a | {"reasoning": "Hm."}, b]
+    results = await api.submit(batch)
+    assert [result["code"] or result["status"] for result in results] == [
+        *("accepted", "duplicate", "invalid_row", "invalid_row", "prompt_mismatch", "slot_conflict", "accepted"),
+    ]
+    assert [results[-1][name] for name in ("group_id", "group_attempt", "rollout_index")] == [group, 0, 1]
+    assert (await api.cohort(group, wait=30))["rewards"] == ring_rewards(["yes", "no"])
+
+
+@pytest.mark.parametrize("body", [b"", b"[]", b"{}", b'{"rows": {}}'])
+async def test_a_batch_without_a_list_of_rows_is_422(api, body):
+    assert (await api.post("/v1/rollouts", body)).status == 422
+
+
+async def test_a_cohort_reads_from_its_first_row_to_its_rewards(api):
+    rows = cohort(group := new_id())
+    assert (await api.get(f"{cohort_path(group)}?wait=300")).status == 404
+    await api.submit(rows[::2])
+    early = await api.cohort(group, wait=0.05)
+    assert (early["state"], early["received"], early["missing"], early["rewards"]) == (
+        "collecting",
+        [0, 2],
+        [1, 3],
+        None,
+    )
+    assert early["created_at"] < early["deadline_at"]
+    polling = asyncio.create_task(api.cohort(group, wait=300))
+    await api.submit(rows)
+    late = await polling
+    assert (late["state"], late["rewards"], late["deadline_at"]) == ("completed", expected(rows), None)
+    assert [pair["response_i"] for pair in late["comparisons"]] == [0, 1, 2, 3]
+
+
+@pytest.mark.parametrize("group", ["a/b/0/retry", "a:0}{b", "群 x%2Fy?z#", "line\nbreak\n", "\x00", "/"])
+async def test_any_text_is_a_group_id(api, group):
+    assert rewards(await api.verify_all(rows := cohort(group))) == expected(rows)
+    assert (await api.cohort(group))["group_id"] == group
+    path = f"/v1/groups/{quote(group, safe='')}"
+    assert [(await api.call(method, path)).status for method in ("GET", "DELETE", "GET")] == [200, 204, 404]
+
+
+async def test_pages_go_through_every_cohort_once_in_either_order(api):
+    groups = [str(number) for number in range(7)]
+    await api.submit([row(group, 0) for group in groups])
+    await api.post(f"{cohort_path('3')}/cancel")
+
+    async def listed(query):
+        found, cursor = [], ""
+        while cursor is not None:
+            page = (await api.get(f"/v1/cohorts?limit=3&cursor={cursor}&{query}")).body
+            found, cursor = found + [one["group_id"] for one in page["cohorts"]], page["next_cursor"]
+        return "".join(found)
+
+    assert [await listed(query) for query in ("", "order=oldest&state=collecting", "state=failed")] == [
+        *("6543210", "012456", "3")
+    ]
+
+
+@pytest.mark.parametrize(
+    ("path", "name"), [("?state=lost", "state"), ("?cursor=x", "cursor"), ("/g/0?wait=301", "wait")]
+)
+async def test_a_wrong_parameter_is_named(api, path, name):
+    status, body = await api.get(f"/v1/cohorts{path}")
+    assert (status, body["code"], body["detail"].split()[0]) == (422, "invalid_request", name)
+
+
+async def test_a_group_shows_its_attempts_with_their_comparisons(api):
+    await api.verify_all(first := cohort(group := new_id()))
+    await api.submit([row(group, 0, attempt=2), row(group, 0, attempt=10)])
+    body = (await api.get(f"/v1/groups/{group}")).body
+    states = [(one["group_attempt"], one["state"], len(one["comparisons"])) for one in body["attempts"]]
+    assert states == [(0, "completed", 4), (2, "superseded", 0), (10, "collecting", 0)]
+    assert (body["latest_attempt"], body["attempts"][0]["rewards"]) == (10, expected(first))
+
+
+@pytest.mark.parametrize("action", ["POST /v1/cohorts/g/0/cancel", "DELETE /v1/groups/g", "POST /v1/reset"])
+async def test_cancel_delete_and_reset_release_waiters_and_free_the_judge(api, judge, action):
+    await judge.set(hold=True)
+    waiting = await api.park(*cohort("g"))
+    polling = asyncio.create_task(api.cohort("g", wait=300))
+
+    async def the_poll_waits():
+        return await api.metric("genrm_waiters") == 5
+
+    await until(the_poll_waits)
+    await judge.until(in_flight=4)
+    assert (await api.call(*action.split())).status in (200, 204)
+    assert [(reply.status, reply.body["code"]) for reply in await asyncio.gather(*waiting)] == [(503, "cancelled")] * 4
+    assert (await polling)["failure"]["kind"] == "cancelled"
+    await judge.until(in_flight=0)
+
+
+async def test_a_finished_cohort_can_be_neither_cancelled_nor_retried(api):
+    path = cohort_path((await api.scored("ab"))["group_id"])
+    assert [(await api.post(f"{path}/{step}")).body["code"] for step in ("cancel", "retry")] == ["wrong_state"] * 2
+    assert (await api.post(f"{cohort_path('unknown')}/retry")).status == 404
+
+
+async def test_a_retry_asks_only_for_the_verdicts_that_are_missing(api, judge):
+    await judge.set(when={"a|b": 500})
+    failed = await api.scored("abcd")
+    assert (await api.submit(plain(failed["group_id"], "abcd")))[0]["code"] == "judge_failed"
+    await judge.set()
+    assert (await api.post(f"{cohort_path(failed['group_id'])}/retry")).body["state"] == "evaluating"
+    assert (await api.cohort(failed["group_id"], wait=30))["rewards"] == ring_rewards("abcd")
+    assert await judge.calls() == 1
+
+
+async def test_a_trainer_resumes_twice_with_the_same_ids_and_new_answers(api):
+    for run in range(3):
+        await api.post("/v1/reset")
+        finished, interrupted = ([row(group, i, f"{group} {i} of run {run}") for i in range(4)] for group in "ab")
+        assert rewards(await api.verify_all(finished)) == expected(finished)
+        assert [result["status"] for result in await api.submit(interrupted[:3])] == ["accepted"] * 3
+        await api.submit([row("a", 0, attempt=1)])
+    assert rewards([await api.verify(interrupted[3])]) == expected(interrupted)[3:]

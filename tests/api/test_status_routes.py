@@ -1,0 +1,61 @@
+import asyncio
+
+import aiohttp
+
+from tests.rig.http import Api, until
+from tests.rig.judge import verdict_text
+from tests.rig.rows import cohort, new_id, row
+
+
+async def test_the_metrics_of_two_workers_add_up_to_the_rows_sent(own_gateway):
+    gateway = own_gateway(workers=2)
+    async with aiohttp.ClientSession(connector=aiohttp.TCPConnector(force_close=True)) as http:
+        api = Api(http, gateway.process)
+        workers = [member for member in api.process.family() if "spawn_main" in " ".join(member.cmdline())]
+        for frozen in workers:  # so that the other one takes the rows
+            frozen.suspend()
+            await api.verify_all([*(rows := cohort()), rows[0], row(new_id(), -1)])
+            frozen.resume()
+        counts = [
+            await api.metric("genrm_rows_total", outcome=name) for name in ("accepted", "duplicate", "invalid_row")
+        ]
+        assert counts == [8, 2, 2]
+        assert await api.metric("genrm_cohorts_finished_total", state="completed") == 2
+        assert await api.metric("genrm_cohort_judging_seconds_count") == 2
+        assert await api.metric("genrm_judge_tokens_total", direction="output") == 8 * 20
+        assert [(judge["calls"], judge["healthy"]) for judge in (await api.stats())["judges"]] == [(8, True)]
+
+        waiting = await api.park(row(new_id(), 0))
+        for worker in workers:
+            worker.kill()
+        await asyncio.gather(*waiting, return_exceptions=True)
+
+        async def a_dead_worker_has_no_waiters():
+            return await api.metric("genrm_waiters") == 0
+
+        await until(a_dead_worker_has_no_waiters)
+
+
+async def test_judge_health_counts_each_sign(api, judge):
+    replies = {"a|bb": verdict_text(2, 4, 5), "bb|cc": verdict_text(3, 3, 3), "cc|huge": 400, "huge|a": "no idea"}
+    await judge.set(when=replies, always=verdict_text(3, 3, 3.5))
+    await api.scored(["a", "bb", "cc", "huge"])
+    await api.scored("xy")
+    health = {sign: (share["count"], share["total"]) for sign, share in (await api.stats())["judge_health"].items()}
+    assert health == {
+        "unusable_verdicts": (4, 8),
+        "ties": (3, 4),
+        "masked_slots": (1, 6),
+        "first_position_wins": (1, 2),
+        "longer_answer_wins": (1, 1),
+        "no_signal_cohorts": (1, 2),
+    }
+    assert await api.metric("genrm_judge_health_ratio", sign="ties") == 0.75
+
+
+async def test_the_scoring_fingerprint_follows_the_model_and_the_rules_alone(api, api_with, own_gateway, judge):
+    same, shaped = api_with(waiting_memory_mb=0), api_with(group_answer_length_penalty_coeff=0.6)
+    await judge.set(model="another")
+    fingerprints = [(await one.stats())["scoring_fingerprint"] for one in (api, same, shaped, own_gateway())]
+    assert fingerprints[0] == fingerprints[1]
+    assert len(set(fingerprints)) == 3
