@@ -28,7 +28,7 @@ def tally(lengths: Mapping[int, int], comparisons: Mapping[Pair, Comparison], re
             continue
         counts["verdicts"] += 1
         counts["ties"] += verdict.score_1 == verdict.score_2
-        if lead := verdict.score_1 - verdict.score_2 or 3.5 - verdict.ranking:
+        if lead := verdict.lead:
             counts["decided"] += 1
             counts["first_position_wins"] += lead > 0
             if longer := lengths[pair.first] - lengths[pair.second]:

@@ -34,7 +34,7 @@ def summary(cohort: Cohort) -> dict[str, Any]:
 def detail(dossier: Dossier) -> dict[str, Any]:
     in_order = dict(sorted(dossier.comparisons.items(), key=lambda item: (item[0].judge_idx, item[0])))
     troubles = [
-        _positions(pair) | {"trouble": comparison.trouble, "reason": comparison.reason}
+        pair.in_gyms_words() | {"trouble": comparison.trouble, "reason": comparison.reason}
         for pair, comparison in in_order.items()
         if comparison.trouble
     ]
@@ -45,7 +45,7 @@ def detail(dossier: Dossier) -> dict[str, Any]:
 
 def verdicts(comparisons: Mapping[Pair, Comparison]) -> list[dict[str, Any]]:
     return [
-        _positions(pair) | {"score_1": verdict.score_1, "score_2": verdict.score_2, "ranking": verdict.ranking}
+        pair.in_gyms_words() | {"score_1": verdict.score_1, "score_2": verdict.score_2, "ranking": verdict.ranking}
         for pair, comparison in comparisons.items()
         if (verdict := comparison.verdict)
     ]
@@ -55,7 +55,3 @@ def timestamp(microseconds: int | None) -> str | None:
     if microseconds is None:
         return None
     return (_EPOCH + timedelta(microseconds=microseconds)).isoformat(timespec="milliseconds").replace("+00:00", "Z")
-
-
-def _positions(pair: Pair) -> dict[str, Any]:
-    return {"response_i": pair.first, "response_j": pair.second, "judge_idx": pair.judge_idx}

@@ -41,11 +41,10 @@ class Case:
 
 class Judge:
     def __init__(self, settings: Settings) -> None:
-        api_key = settings.judge_api_key.get_secret_value() if settings.judge_api_key else None
         self.pool = Pool(settings.judge_urls, settings.judge_max_concurrency // settings.workers)
         self.answers = 0
         self._settings = settings
-        self._transport = Transport(api_key, settings.judge_request_timeout_s)
+        self._transport = Transport(settings)
         self._model = ModelName(self._transport, settings.judge_model)
         self._open_comparisons = 0
 
@@ -143,8 +142,8 @@ class Judge:
             replica.input_tokens.inc(reply.input_tokens)
             replica.output_tokens.inc(reply.output_tokens)
         if case.transcript is not None:
-            positions = {"response_i": pair.first, "response_j": pair.second, "judge_idx": pair.judge_idx}
-            case.transcript.append(positions | {"judge": replica.url, "trouble": trouble, "text": reply and reply.text})
+            heard = {"judge": replica.url, "trouble": trouble, "text": reply and reply.text}
+            case.transcript.append(pair.in_gyms_words() | heard)
 
 
 def _verdict_in(reply: Reply) -> Verdict:

@@ -31,12 +31,11 @@ class ModelName:
             listing.add_done_callback(lambda done: done.cancelled() or done.exception())  # nobody may be left to look
         return await asyncio.shield(listing)
 
-    async def glance(self, replicas: Sequence[Replica]) -> str | None:
-        """The name if some replica gives it at once."""
+    async def glance(self, replicas: Sequence[Replica]) -> None:
+        """Learn the name, if some replica gives it at once."""
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(_GLANCE_TIMEOUT_S):
                 await asyncio.gather(*map(self.find, replicas), return_exceptions=True)
-        return self.known
 
     async def _ask(self, replica: Replica) -> str:
         try:

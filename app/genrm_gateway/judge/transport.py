@@ -1,4 +1,4 @@
-"""HTTP to a judge, and what each kind of failure means. aiohttp costs half the CPU of httpx on this hot path."""
+"""HTTP to a judge, and what each kind of failure means. Not httpx: its pool slows badly past a few hundred calls."""
 
 import asyncio
 import base64
@@ -15,6 +15,7 @@ from genrm_gateway.errors import InvalidRow, JudgeFailed
 from genrm_gateway.judge.apis import says_overflow
 from genrm_gateway.judge.replica import Replica
 from genrm_gateway.rollouts.codec import decode, whole_text
+from genrm_gateway.settings import Settings
 
 # What follows this in a reason is the judge's own text. It may quote the prompt, so logs leave it out.
 QUOTE_MARK = " It said: "
@@ -46,9 +47,9 @@ class ContextOverflow(Exception):
 
 
 class Transport:
-    def __init__(self, api_key: str | None, timeout_s: float) -> None:
-        self._api_key = api_key
-        self._timeout_s = timeout_s
+    def __init__(self, settings: Settings) -> None:
+        self._api_key = settings.judge_api_key.get_secret_value() if settings.judge_api_key else None
+        self._timeout_s = settings.judge_request_timeout_s
         self._session = aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=_KEEP_ALIVE_S),
             timeout=aiohttp.ClientTimeout(total=None, sock_connect=_CONNECT_TIMEOUT_S),

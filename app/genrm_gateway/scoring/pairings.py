@@ -2,7 +2,7 @@
 
 from functools import lru_cache
 from itertools import combinations
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from genrm_gateway.scoring.rules import ScoringRules
 
@@ -16,6 +16,9 @@ class Pair(NamedTuple):
     first: int
     second: int
     judge_idx: int
+
+    def in_gyms_words(self) -> dict[str, Any]:
+        return {"response_i": self.first, "response_j": self.second, "judge_idx": self.judge_idx}
 
 
 def plan_pairs(size: int, rules: ScoringRules) -> tuple[Pair, ...]:

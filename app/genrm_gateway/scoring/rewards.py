@@ -9,8 +9,6 @@ from genrm_gateway.scoring.rules import ScoringRules
 from genrm_gateway.scoring.shaping import shape
 from genrm_gateway.scoring.verdict import Verdict
 
-_EVEN_RANKING = 3.5
-
 
 @dataclass(frozen=True, slots=True)
 class Rewards:
@@ -52,7 +50,7 @@ def _mean_scores(verdicts: Mapping[Pair, Verdict]) -> tuple[dict[int, float], di
     plain: dict[int, list[float]] = {}
     tie_broken: dict[int, list[float]] = {}
     for pair, verdict in verdicts.items():
-        lean = _EVEN_RANKING - verdict.ranking if verdict.score_1 == verdict.score_2 else 0.0
+        lean = verdict.lead if verdict.score_1 == verdict.score_2 else 0.0
         for slot, score, gain in ((pair.first, verdict.score_1, lean), (pair.second, verdict.score_2, -lean)):
             if slot != BASELINE:
                 plain.setdefault(slot, []).append(score)

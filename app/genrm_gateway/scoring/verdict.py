@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+_EVEN_RANKING = 3.5
+
 
 @dataclass(frozen=True, slots=True)
 class Verdict:
@@ -10,6 +12,11 @@ class Verdict:
     score_1: float
     score_2: float
     ranking: float
+
+    @property
+    def lead(self) -> float:
+        """Positive if the first answer wins. The ranking speaks only where the scores are equal."""
+        return self.score_1 - self.score_2 or _EVEN_RANKING - self.ranking
 
 
 class UnusableVerdict(ValueError):

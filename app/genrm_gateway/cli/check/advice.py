@@ -15,7 +15,7 @@ _LEAST_ROOM = 4096  # tokens for a conversation and two answers
 
 
 def on_verdicts(good_first: Verdict, bad_first: Verdict, settings: Settings) -> str | None:
-    leads = _lead(good_first), -_lead(bad_first)  # of the good answer
+    leads = good_first.lead, -bad_first.lead  # of the good answer
     if min(leads) > 0:
         return None
     if max(leads) < 0:
@@ -30,10 +30,6 @@ def on_verdicts(good_first: Verdict, bad_first: Verdict, settings: Settings) -> 
 
 def _roles_too(settings: Settings) -> str:
     return "" if settings.judge_api == "chat" else f" {_DROPPED_ROLES}"
-
-
-def _lead(verdict: Verdict) -> float:
-    return verdict.score_1 - verdict.score_2 or 3.5 - verdict.ranking
 
 
 def on_unusable(settings: Settings) -> str:

@@ -34,8 +34,7 @@ class _Listing:
 
 
 async def examine_judges(settings: Settings, show: Callable[[str, list[Finding]], None]) -> None:
-    api_key = settings.judge_api_key.get_secret_value() if settings.judge_api_key else None
-    transport = Transport(api_key, settings.judge_request_timeout_s)
+    transport = Transport(settings)
     try:
         listings = await asyncio.gather(*(_list_models(transport, Replica(url)) for url in settings.judge_urls))
         model = settings.judge_model

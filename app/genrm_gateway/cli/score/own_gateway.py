@@ -49,8 +49,7 @@ def _started(settings: Settings, config: Path | None) -> Iterator[Gateway]:
 
 
 async def _find_model(settings: Settings) -> str:
-    key = settings.judge_api_key.get_secret_value() if settings.judge_api_key else None
-    transport = Transport(key, settings.judge_request_timeout_s)
+    transport = Transport(settings)
     name = ModelName(transport, None)
     try:
         troubles = await asyncio.gather(*map(name.find, map(Replica, settings.judge_urls)), return_exceptions=True)
