@@ -101,7 +101,8 @@ async def test_cancel_delete_and_reset_release_waiters_and_free_the_judge(api, j
     await judge.until(in_flight=4)
     assert (await api.call(*action.split())).status in (200, 204)
     assert [(reply.status, reply.body["code"]) for reply in await asyncio.gather(*waiting)] == [(503, "cancelled")] * 4
-    assert (await polling)["failure"]["kind"] == "cancelled"
+    polled = await polling
+    assert (polled["failure"]["kind"] if action.endswith("/cancel") else polled["code"]) == "cancelled"
     await judge.until(in_flight=0)
 
 

@@ -6,7 +6,7 @@ import pytest
 from tests.rig import processes
 from tests.rig.http import Api, JudgeControl, rewards, until
 from tests.rig.judge import ring_rewards, verdict_text
-from tests.rig.rows import cohort, expected, new_id, plain
+from tests.rig.rows import cohort, expected, new_id, plain, response
 
 FIVES = verdict_text(5, 5, 3.5)
 
@@ -133,3 +133,52 @@ async def test_the_judges_secret_is_sent_and_never_shown(own_gateway, judge, in_
     assert (await judge.seen())["requests"][0]["authorization"] == header
     assert ["judge_api_key" in shown, "hunter2" in shown, header.split()[1] in shown] == [True, False, False]
     assert "Name a prime." not in api.process.log()
+
+
+async def test_a_blip_does_not_start_the_deadlines_of_queued_cohorts(own_gateway, judge):
+    api = own_gateway(judge_max_concurrency=2, cohort_evaluation_timeout_s=2, judge_outage_timeout_s=60)
+    groups = [new_id() for _ in range(25)]
+    await judge.set(always=503)
+    await api.submit([row for group in groups for row in plain(group, [f"{group} x", f"{group} y"])])
+
+    async def each_was_turned_away():
+        seen = await judge.seen()
+        return seen["calls"] - seen["repeated"] == 50
+
+    await until(each_was_turned_away)
+    await judge.set(delay_s=0.12)
+    assert {(await api.cohort(group, wait=30))["state"] for group in groups} == {"completed"}
+
+
+@pytest.mark.parametrize("script", [{"always": 503}, {"hold": True}])
+async def test_the_evaluation_deadline_ends_an_outage_that_could_go_on(api_with, judge, script):
+    await judge.set(**script)
+    api = api_with(cohort_evaluation_timeout_s=0.5, judge_request_timeout_s=0.2, judge_outage_timeout_s=600)
+    assert "cohort_evaluation_timeout_s" in (await api.scored("ab"))["failure"]["reason"]
+
+
+async def test_retry_after_holds_while_the_other_replica_fails_too(http, judge, own_gateway):
+    with processes.judge() as second:
+        other = JudgeControl(http, second)
+        await judge.set(always={"status": 429, "headers": {"retry-after": "600"}})
+        await other.set(script=[503] * 3)
+        urls = [f"{judge.url}/v1", f"{other.url}/v1"]
+        api = own_gateway(judge_urls=urls, judge_outage_timeout_s=60, comparison_strategy="all_pairs")
+        assert (await api.scored("ab"))["state"] == "completed"
+        assert (await judge.calls(), await other.calls()) == (1, 4)
+
+
+async def test_steady_calls_to_compare_do_not_keep_a_cohort_from_the_judge(own_gateway, judge):
+    api = own_gateway(judge_max_concurrency=2)
+    await judge.set(delay_s=0.02)
+
+    async def compare_for_ever():
+        while True:
+            await api.post("/compare", {"conversation_history": [], "response_objs": [response("x"), response("y")]})
+
+    callers = [asyncio.create_task(compare_for_ever()) for _ in range(3)]
+    await judge.until(peak=2)
+    scored = await api.scored("ab")
+    for caller in callers:
+        caller.cancel()
+    assert scored["rewards"] == ring_rewards("ab")

@@ -6,6 +6,7 @@ for `chat`, script its replies. POST /control resets it with the options of `Scr
 
 import asyncio
 import contextlib
+import hashlib
 import json
 import sys
 import time
@@ -23,6 +24,10 @@ def verdict(first, second):
         return zlib.crc32(text.encode(errors="replace"))
 
     return 1 + digest(first) % 5, 1 + digest(second) % 5, 1 + digest(f"{first}|{second}") % 6
+
+
+def pair_key(first, second):
+    return hashlib.sha1(f"{first}|{second}".encode(errors="replace")).hexdigest()[:16]
 
 
 def verdict_text(score_1, score_2, ranking):
@@ -70,12 +75,16 @@ class Judge:
         self.calls = self.peak = 0
         self.requests = []
         self.pairs = Counter()
+        self.answered_at = {}
 
     async def control(self, request):
         if request.method == "POST":
             self.reset(Script(**await request.json()))
         counts = {"calls": self.calls, "in_flight": self.in_flight, "peak": self.peak}
         return web.json_response(counts | {"repeated": self.calls - len(self.pairs), "requests": self.requests})
+
+    async def every_pair(self, _):
+        return web.json_response({"asked": self.pairs, "answered_at": self.answered_at})
 
     async def release(self, _):
         self.released.set()
@@ -90,11 +99,12 @@ class Judge:
         texts = {message["role"]: message["content"] for message in body["messages"]} if chat else body["metadata"]
         first, second = texts.get("response_1", ""), texts.get("response_2", "")
         self.calls += 1
-        self.pairs[hash((first, second))] += 1
+        self.pairs[pair := pair_key(first, second)] += 1
         if len(self.requests) < 64:
             seen = {"pair": [first, second], "at": time.time(), "authorization": request.headers.get("authorization")}
             self.requests.append(body | seen)
         await self._work(script)
+        self.answered_at[pair] = time.time()
         reply = script.script.pop(0) if script.script else script.always
         for key in (first, second, f"{first}|{second}"):
             reply = script.when.get(key, reply)
@@ -140,6 +150,7 @@ async def build():
             web.get("/v1/models", judge.models),
             web.get("/health", judge.models),
             web.route("*", "/control", judge.control),
+            web.get("/pairs", judge.every_pair),
             web.post("/release", judge.release),
         ]
     )

@@ -11,8 +11,8 @@ from genrm_gateway.store.connection import connect
 from genrm_gateway.store.groups import Groups
 from genrm_gateway.store.leases import Leases
 from genrm_gateway.store.link import Link
-from genrm_gateway.store.preflight import key_prefix
 from genrm_gateway.store.records import Result
+from genrm_gateway.store.scripts import key_prefix
 from tests.rig.rows import new_id, plain
 
 GOOD = Comparison(Verdict(4, 2, 2))
@@ -52,7 +52,7 @@ class Store:
         return (await self.leases.claim(room))[0]
 
     async def dossier(self, group, attempt=0):
-        return (await self.groups.read(group, attempt, with_comparisons=True, patient=True)).dossier
+        return (await self.groups.read(group, attempt, with_comparisons=True)).dossier
 
     async def keys(self):
         """The namespace's keys without their prefix, and the time left to each in milliseconds."""

@@ -28,6 +28,7 @@ def create_app(settings: Settings, redis_url: str) -> ASGIApp:
             yield {"gateway": gateway, "spool": spool}
 
     verify, app = Verify(), routed_app(lifespan)
+    # Front takes POST /verify before the router sees it. This entry gives the other methods their 405.
     app.router.add_route("/verify", verify, methods=["POST"], include_in_schema=False)  # type: ignore[arg-type]
     return Front(app, verify, settings.api_key.get_secret_value() if settings.api_key else None)
 

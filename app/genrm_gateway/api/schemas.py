@@ -154,10 +154,10 @@ _SUMMARY_EXAMPLE = {
     "rewards": [4.0, 2.5],
     "scores": [4.0, 2.5],
     "failure": None,
-    "created_at": "2026-01-01T00:00:00.000Z",
-    "judging_since": "2026-01-01T00:00:09.000Z",
+    "created_at": "2026-01-01T00:00:00.000000Z",
+    "judging_since": "2026-01-01T00:00:09.000000Z",
     "deadline_at": None,
-    "finished_at": "2026-01-01T00:00:31.000Z",
+    "finished_at": "2026-01-01T00:00:31.000000Z",
 }
 VERDICT_EXAMPLES = [
     {"response_i": 0, "response_j": 1, "judge_idx": 0, "score_1": 4, "score_2": 2, "ranking": 2},

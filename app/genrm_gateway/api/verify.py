@@ -1,4 +1,4 @@
-"""POST /verify, in plain ASGI. Every row passes here, and FastAPI's routing would add a fifth to a small row's cost."""
+"""POST /verify, in plain ASGI. Every row passes here, and needs none of what FastAPI's routing does for its cost."""
 
 import asyncio
 import contextlib

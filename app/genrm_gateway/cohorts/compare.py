@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from genrm_gateway.cohorts.settlement import check_tolerated, settle
 from genrm_gateway.errors import JudgeFailed
+from genrm_gateway.judge.clock import EvaluationClock
 from genrm_gateway.judge.judge import Case, Judge
 from genrm_gateway.judge.pool import Seat
 from genrm_gateway.rollouts.answer import Answer
@@ -24,16 +25,18 @@ async def compare_now(
     try:
         async with asyncio.timeout(None) as deadline:
 
-            def start_the_clock() -> None:
-                if deadline.when() is None:
-                    deadline.reschedule(asyncio.get_running_loop().time() + timeout_s)
+            def set_clock(running: bool) -> None:
+                if not deadline.expired():
+                    deadline.reschedule(asyncio.get_running_loop().time() + timeout_s if running else None)
 
-            case = Case(Seat(time.time_ns() // 1000), rules, prompt, on_call=start_the_clock)
+            clock = EvaluationClock(lambda: set_clock(True), lambda: set_clock(False))
+            case = Case(Seat(time.time_ns() // 1000), rules, prompt, clock=clock)
             comparisons = await _compare_all(judge, case, answers)
     except TimeoutError:
         raise JudgeFailed(f"The judge did not finish within cohort_evaluation_timeout_s ({timeout_s:g} s).") from None
     result, metrics = settle(answers, comparisons, rules)
-    for slot, reason in result.mask_reasons.items():
+    if result.mask_reasons:
+        slot, reason = min(result.mask_reasons.items())
         raise JudgeFailed(f"Answer {slot} has no score. {reason}")
     return result, comparisons, metrics
 

@@ -2,7 +2,9 @@
 
 import asyncio
 import contextlib
+import time
 
+from genrm_gateway.cohorts.failures import forgotten
 from genrm_gateway.cohorts.waiting import Waiting
 from genrm_gateway.errors import NotFound, WrongState
 from genrm_gateway.store.groups import Groups
@@ -15,17 +17,20 @@ class Desk:
         self._waiting = waiting
 
     async def cohort(self, group_id: str, attempt: int, wait_s: float) -> Dossier:
+        ends_at = time.monotonic() + wait_s
         with self._waiting.watch(group_id) as watch:
-            reading = await self._store.read(group_id, attempt, with_comparisons=True, patient=wait_s > 0)
+            reading = await self._store.read(group_id, attempt, with_comparisons=True, wait_s=wait_s)
             dossier = _known(reading.dossier, group_id, attempt)
             if dossier.cohort.finished or not wait_s:
                 return dossier
             finished = None
             with contextlib.suppress(TimeoutError):
-                async with asyncio.timeout(wait_s):
+                async with asyncio.timeout(ends_at - time.monotonic()):
                     finished = await watch.until_finished(attempt, max(reading.at, dossier.cohort.created))
-        reading = await self._store.read(group_id, attempt, with_comparisons=True, patient=True)
+        reading = await self._store.read(group_id, attempt, with_comparisons=True, wait_s=ends_at - time.monotonic())
         if finished and (reading.dossier is None or reading.dossier.cohort.created != finished.created):
+            if finished.failure_kind == "cancelled":
+                raise forgotten(group_id)
             return Dossier(finished, {})  # it was deleted as it finished, and a 404 would invite its rows again
         return _known(reading.dossier, group_id, attempt)
 

@@ -3,12 +3,14 @@
 import asyncio
 import contextlib
 import logging
+import math
 import time
 from typing import Any
 
 from genrm_gateway.cohorts.evaluation import Evaluation
 from genrm_gateway.errors import StoreUnavailable
 from genrm_gateway.judge.judge import Judge
+from genrm_gateway.scoring.pairings import plan_pairs
 from genrm_gateway.settings import Settings
 from genrm_gateway.store.leases import Lease, Leases
 from genrm_gateway.store.link import Link
@@ -26,6 +28,8 @@ class Dispatcher:
         self._link = link
         self._leases = Leases(link, settings.lease_s)
         self._judge = judge
+        size = settings.num_rollouts_per_prompt
+        self._calls_a_row = max(1, len(plan_pairs(size, settings)) / size)
         self._evaluations: dict[str, Evaluation] = {}
         self._tasks: set[asyncio.Task[None]] = set()
         self._work_is_queued = False
@@ -92,7 +96,7 @@ class Dispatcher:
     async def _claim(self, room: int) -> None:
         async with self._claiming:
             self._missed_news.clear()
-            claims, still_queued = await self._leases.claim(room)
+            claims, still_queued = await self._leases.claim(math.ceil(room / self._calls_a_row))
             self._work_is_queued |= still_queued > 0
             for lease, dossier in claims:
                 self._start(lease, dossier)

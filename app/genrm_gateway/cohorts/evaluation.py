@@ -10,6 +10,7 @@ from genrm_gateway.cohorts.failures import MAX_REASON_LENGTH
 from genrm_gateway.cohorts.health import tally
 from genrm_gateway.cohorts.settlement import check_tolerated, settle
 from genrm_gateway.errors import JudgeFailed
+from genrm_gateway.judge.clock import EvaluationClock
 from genrm_gateway.judge.judge import Case, Judge
 from genrm_gateway.judge.pool import Seat
 from genrm_gateway.rollouts.codec import whole_text
@@ -33,7 +34,7 @@ class Evaluation:
             prompt=texts.prompt,
             model=cohort.model,
             agree_on_model=lease.fix_model,
-            on_call=self._note_call,
+            leased=True,
             transcript=[] if keep_replies else None,
         )
         self.cohort = cohort
@@ -45,7 +46,6 @@ class Evaluation:
         self._ready: deque[Pair] = deque()
         self._deferred: list[Pair] = []  # met trouble while the cohort was collecting
         self._calls: set[asyncio.Task[None]] = set()
-        self._begun = cohort.started is not None
         self._failure: str | None = None
         self._over = False
         self._stale = False
@@ -106,6 +106,12 @@ class Evaluation:
         self._plan()
 
     def _plan(self) -> None:
+        if self._complete and not self.case.clock:
+            self.case.clock = EvaluationClock(
+                lambda: self._lease.begin(on_lost=self.refresh),
+                lambda: self._lease.postpone(on_lost=self.refresh),
+                running=self.cohort.started is not None,
+            )
         present = self._answers.keys() | {BASELINE}
         unasked, self._unasked = self._unasked, []
         for pair in unasked:
@@ -151,11 +157,6 @@ class Evaluation:
     def _record(self, pair: Pair, comparison: Comparison) -> None:
         # Not awaited: the link keeps order, so this reaches Redis before the conclusion or the lease's release.
         self._lease.record(pair, comparison, self.cohort.slots, on_lost=self.refresh)
-
-    def _note_call(self) -> None:
-        if self._complete and not self._begun:
-            self._begun = True
-            self._lease.begin(on_lost=self.refresh)
 
     async def _conclude(self) -> bool:
         self.stop()

@@ -18,8 +18,8 @@ from genrm_gateway.store.connection import connect
 from genrm_gateway.store.events import listen
 from genrm_gateway.store.groups import Groups
 from genrm_gateway.store.link import Link, Reply
-from genrm_gateway.store.preflight import key_prefix
 from genrm_gateway.store.records import parse_dossier
+from genrm_gateway.store.scripts import key_prefix
 
 log = logging.getLogger(__name__)
 

@@ -54,4 +54,4 @@ def verdicts(comparisons: Mapping[Pair, Comparison]) -> list[dict[str, Any]]:
 def timestamp(microseconds: int | None) -> str | None:
     if microseconds is None:
         return None
-    return (_EPOCH + timedelta(microseconds=microseconds)).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+    return (_EPOCH + timedelta(microseconds=microseconds)).isoformat(timespec="microseconds").replace("+00:00", "Z")

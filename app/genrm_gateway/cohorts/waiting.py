@@ -1,6 +1,7 @@
 """Requests that wait for a cohort. They wake on news, and the state is read once a cohort, not once a request."""
 
 import asyncio
+import math
 from dataclasses import dataclass, field
 
 from genrm_gateway import metrics
@@ -80,7 +81,7 @@ class Waiting:
 
     async def _tell(self, group_id: str, attempt: int, waiters: list[_Waiter]) -> None:
         try:
-            reading = await self._store.read(group_id, attempt, with_comparisons=False, patient=True)
+            reading = await self._store.read(group_id, attempt, with_comparisons=False, wait_s=math.inf)
         except Exception as error:  # whatever it is, the waiters must hear of it, or they would hang
             for waiter in waiters:
                 if not waiter.woken.done():

@@ -1,18 +1,25 @@
 """One comparison from question to verdict, through whatever trouble comes. Trouble never becomes a quiet score."""
 
 import asyncio
-import random
 import time
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import Any
 
-from genrm_gateway.errors import JudgeFailed
 from genrm_gateway.judge.apis import APIS, Question, Reply
+from genrm_gateway.judge.clock import EvaluationClock
 from genrm_gateway.judge.models import ModelName
+from genrm_gateway.judge.outage import Outage
 from genrm_gateway.judge.pool import Pool, Seat
 from genrm_gateway.judge.replica import Replica
-from genrm_gateway.judge.transport import QUOTE_MARK, ContextOverflow, JudgeRefused, JudgeUnavailable, Transport
+from genrm_gateway.judge.transport import (
+    QUOTE_MARK,
+    ContextOverflow,
+    JudgeRefused,
+    JudgeSilent,
+    JudgeUnavailable,
+    Transport,
+)
 from genrm_gateway.rollouts.prompt import Prompt
 from genrm_gateway.scoring.comparison import Comparison
 from genrm_gateway.scoring.pairings import Pair
@@ -21,8 +28,6 @@ from genrm_gateway.scoring.rules import ScoringRules
 from genrm_gateway.scoring.verdict import UnusableVerdict, Verdict
 from genrm_gateway.settings import Settings
 
-_MIN_BACKOFF_S = 0.01
-_MAX_BACKOFF_S = 10.0
 _MAX_CALLS_IN_BACKOFF = 4096  # they hold no slot, so without this an outage would pull the whole queue into memory
 
 
@@ -35,7 +40,8 @@ class Case:
     prompt: Prompt
     model: str | None = None
     agree_on_model: Callable[[str], Awaitable[str]] | None = None  # the store has the last word on a cohort's model
-    on_call: Callable[[], None] | None = None
+    clock: EvaluationClock | None = None  # None while the cohort is collecting
+    leased: bool = False
     transcript: list[dict[str, Any]] | None = None  # a list here collects every reply
 
 
@@ -47,6 +53,7 @@ class Judge:
         self._transport = Transport(settings)
         self._model = ModelName(self._transport, settings.judge_model)
         self._open_comparisons = 0
+        self._open_without_lease = 0
 
     @property
     def model(self) -> str | None:
@@ -58,7 +65,9 @@ class Judge:
         return self.model
 
     def room(self) -> int:
-        return min(self.pool.room(), self.pool.capacity + _MAX_CALLS_IN_BACKOFF - self._open_comparisons)
+        """How many more calls of cohorts to take on. /compare's do not count, or they could keep every cohort out."""
+        free = min(self.pool.room(), self.pool.capacity + _MAX_CALLS_IN_BACKOFF - self._open_comparisons)
+        return free + self._open_without_lease
 
     async def close(self) -> None:
         await self._transport.close()
@@ -66,6 +75,7 @@ class Judge:
     async def compare(self, case: Case, pair: Pair, first: str, second: str) -> Comparison:
         """Raises JudgeFailed if the judge refuses, or stays away for too long."""
         self._open_comparisons += 1
+        self._open_without_lease += not case.leased
         try:
             for unusable in range(case.rules.genrm_parse_retries + 1):
                 if unusable:
@@ -82,14 +92,19 @@ class Judge:
             return Comparison(filler, "unusable", reason, unusable + 1)
         finally:
             self._open_comparisons -= 1
+            self._open_without_lease -= not case.leased
 
     async def _ride_out(self, case: Case, pair: Pair, first: str, second: str) -> Verdict:
-        outage: _Outage | None = None
+        outage: Outage | None = None
         while True:
             replica = await self.pool.acquire(case.seat, outage.avoid if outage else ())
+            if clock := case.clock:
+                clock.call_sent()
             try:
                 return await self._call(replica, case, pair, first, second)
             except JudgeUnavailable as error:
+                if clock and not isinstance(error, JudgeSilent):
+                    clock.call_turned_away()
                 replica.errors["unavailable"].inc()
                 replica.failed(str(error).partition(QUOTE_MARK)[0], error.retry_after_s)
                 trouble = str(error), error.retry_after_s
@@ -99,13 +114,11 @@ class Judge:
                 raise
             finally:
                 self.pool.release(replica)
-            outage = outage or _Outage(self.pool, self._settings)
+            outage = outage or Outage(self.pool.replicas, self._settings)
             await outage.wait_after(replica, *trouble)
 
     async def _call(self, replica: Replica, case: Case, pair: Pair, first: str, second: str) -> Verdict:
         api, prompt = APIS[case.rules.judge_api], case.prompt
-        if case.on_call:
-            case.on_call()
         started, reply = time.monotonic(), None
         try:
             if case.model is None and api.needs_model:
@@ -152,30 +165,3 @@ def _verdict_in(reply: Reply) -> Verdict:
     if not reply.finished:
         raise UnusableVerdict("the reply was cut off before its end, perhaps by max_output_tokens")
     return parse_verdict(reply.text)
-
-
-class _Outage:
-    """One call's run of failures: first the other healthy replicas, then a growing pause, until time is up."""
-
-    def __init__(self, pool: Pool, settings: Settings) -> None:
-        self.avoid: list[Replica] = []
-        self._replicas = pool.replicas
-        self._timeout_s = settings.judge_outage_timeout_s
-        self._ends_at = time.monotonic() + self._timeout_s
-        self._pause_s = min(max(settings.genrm_parse_retry_sleep_s, _MIN_BACKOFF_S), _MAX_BACKOFF_S)
-
-    async def wait_after(self, replica: Replica, reason: str, retry_after_s: float) -> None:
-        self.avoid.append(replica)
-        untried = any(other.healthy and other not in self.avoid for other in self._replicas)
-        left_s = self._ends_at - time.monotonic()
-        if untried and len(self.avoid) < len(self._replicas):
-            return
-        if left_s <= 0:
-            headline, mark, quote = reason.partition(QUOTE_MARK)
-            raise JudgeFailed(
-                f"{headline} The call has been failing for judge_outage_timeout_s ({self._timeout_s:g} s). "
-                f"Mend the judge, then retry the cohort.{mark}{quote}"
-            )
-        self.avoid = [replica]
-        await asyncio.sleep(min(retry_after_s + self._pause_s * random.uniform(0.5, 1), left_s))
-        self._pause_s = min(2 * self._pause_s, _MAX_BACKOFF_S)

@@ -30,8 +30,8 @@ class Pool:
         self._counter = itertools.count(1)
 
     def room(self) -> int:
-        """How many more calls could start now."""
-        return 0 if self._line else sum(self._limit - replica.in_flight for replica in self._trusted())
+        """How many more calls could start now. Below 0, that many stand in line."""
+        return sum(self._limit - replica.in_flight for replica in self._trusted()) - len(self._line)
 
     async def acquire(self, seat: Seat, avoid: Collection[Replica] = ()) -> Replica:
         if not self._line and (replica := self._take(seat, avoid)):

@@ -38,6 +38,10 @@ class JudgeUnavailable(Exception):
         self.retry_after_s = retry_after_s
 
 
+class JudgeSilent(JudgeUnavailable):
+    """It took the call, and gave no reply in time."""
+
+
 class JudgeRefused(JudgeFailed):
     """Trouble that asking again will not mend."""
 
@@ -73,7 +77,7 @@ class Transport:
             ):
                 content = await reply.read()
         except (aiohttp.ClientError, OSError) as error:
-            raise JudgeUnavailable(f"The judge at {url} {self._what_happened(error)}.") from None
+            raise self._no_reply(url, error) from None
         if reply.status != 200:
             raise self._trouble(replica, url, reply, content.decode(errors="replace"))
         with contextlib.suppress(InvalidRow):
@@ -84,11 +88,13 @@ class Transport:
             return f"Basic {base64.b64encode(':'.join(replica.login).encode()).decode()}"
         return self._api_key and f"Bearer {self._api_key}"
 
-    def _what_happened(self, error: Exception) -> str:
+    def _no_reply(self, url: str, error: Exception) -> JudgeUnavailable:
         if type(error) is TimeoutError:
-            return f"timed out: no reply within judge_request_timeout_s ({self._timeout_s:g} s)"
+            limit = f"judge_request_timeout_s ({self._timeout_s:g} s)"
+            return JudgeSilent(f"The judge at {url} timed out: no reply within {limit}.")
         # Only an OS error's text is shown: aiohttp's others may print the request's headers.
-        return f"could not be reached ({error if isinstance(error, OSError) else type(error).__name__})"
+        cause = error if isinstance(error, OSError) else type(error).__name__
+        return JudgeUnavailable(f"The judge at {url} could not be reached ({cause}).")
 
     def _trouble(self, replica: Replica, url: str, reply: aiohttp.ClientResponse, text: str) -> Exception:
         status, headline = reply.status, f"The judge at {url} answered HTTP {reply.status}."

@@ -1,6 +1,6 @@
 """JSON as trainers really write it.
 
-Python's encoder emits NaN, -Infinity and lone surrogates, and strict codecs refuse them. So each function here has a
+Python's encoder emits NaN, -Infinity and lone surrogates, and strict codecs refuse them. So reading has a
 fast path through msgspec and a second one through `json`. Both give the same values.
 """
 

@@ -72,8 +72,9 @@ class Groups:
         )
         return Receipt(outcome, int(attempt), int(at), parse_cohort(rollout.group_id, cohort) if cohort else None)
 
-    async def read(self, group_id: str, attempt: int, *, with_comparisons: bool, patient: bool) -> Reading:
-        patience_s = self._patience_s if patient else _OPERATOR_PATIENCE_S
+    async def read(self, group_id: str, attempt: int, *, with_comparisons: bool, wait_s: float = 0) -> Reading:
+        """`wait_s` is how long the caller would wait for the cohort, and so also for a store that is away."""
+        patience_s = min(self._patience_s, max(wait_s, _OPERATOR_PATIENCE_S))
         _, cohort, verdicts, forgotten_at, at = await self._link.call(
             "read_cohort", group_id, attempt, int(with_comparisons), patience_s=patience_s
         )

@@ -1,6 +1,7 @@
 """The steps of judging: claim a cohort, keep its lease, store comparisons, conclude, and sweep."""
 
 import asyncio
+import logging
 import math
 import secrets
 from collections.abc import Callable, Collection, Mapping
@@ -23,6 +24,8 @@ from genrm_gateway.store.records import (
     parse_cohort,
     parse_dossier,
 )
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,6 +52,9 @@ class Lease:
 
     def begin(self, on_lost: Callable[[], None]) -> None:
         self._send(on_lost, "begin", "")
+
+    def postpone(self, on_lost: Callable[[], None]) -> None:
+        self._send(on_lost, "postpone")
 
     def record(self, pair: Pair, comparison: Comparison, slots: Mapping[int, str], on_lost: Callable[[], None]) -> None:
         first, second, judge_idx = pair
@@ -94,7 +100,13 @@ class Leases:
         _, claims, left = await self._link.call(
             "claim", self._process, token, self._duration, room, patience_s=math.inf
         )
-        return [(Lease(self._link, claim[0], token, self._duration), parse_dossier(*claim)) for claim in claims], left
+        taken = []
+        for claim in claims:
+            try:
+                taken.append((Lease(self._link, claim[0], token, self._duration), parse_dossier(*claim)))
+            except (ValueError, KeyError):  # its lease runs out, and a newer release may read it
+                log.exception("A stored cohort cannot be read, and is left to others.", extra={"group_id": claim[0]})
+        return taken, left
 
     async def sweep(self, *, judge_answered: bool, reclaim: bool) -> int:
         """Returns the length of the queue."""

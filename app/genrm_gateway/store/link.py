@@ -101,7 +101,7 @@ class Link:
         elif will_pass(result):
             return False
         else:
-            _fail(call, self._describe(result))
+            _fail(call, describe_trouble(self.connection, result))
         return True
 
     def _wait_for_room(self, call: _Call) -> None:
@@ -117,7 +117,7 @@ class Link:
         self._calls.extendleft(reversed(unanswered))
         had_scripts, self._scripts_loaded = self._scripts_loaded, False
         if not (had_scripts and isinstance(error, exceptions.NoScriptError)):
-            trouble = self._describe(error)
+            trouble = describe_trouble(self.connection, error)
             if self.trouble is None:
                 log.error(trouble, extra={"event": "store_down"})
             self.trouble = trouble
@@ -128,9 +128,6 @@ class Link:
             self._has_calls.set()
         else:
             self._has_calls.clear()
-
-    def _describe(self, error: Exception) -> str:
-        return describe_trouble(self.connection, error)
 
 
 def describe_trouble(connection: Connection, error: Exception) -> str:

@@ -8,17 +8,13 @@ from redis import exceptions
 from genrm_gateway.errors import CannotStart, StoreUnavailable
 from genrm_gateway.store.connection import Connection, connect
 from genrm_gateway.store.link import describe_trouble, will_pass
-from genrm_gateway.store.scripts import SCRIPTS
+from genrm_gateway.store.scripts import SCRIPTS, key_prefix
 
 
 @dataclass(frozen=True, slots=True)
 class StoreReport:
     address: str
     warnings: list[str]
-
-
-def key_prefix(namespace: str) -> str:
-    return f"genrm:{{{namespace}}}:"
 
 
 async def inspect_store(url: str, namespace: str) -> StoreReport:

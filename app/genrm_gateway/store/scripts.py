@@ -4,10 +4,14 @@ import hashlib
 from dataclasses import dataclass
 from importlib.resources import files
 
-_FOLDER = files(__package__) / "lua"
-_PRELUDE = (_FOLDER / "prelude.lua").read_text(encoding="utf-8")
-
 FORMAT = "1"
+
+_FOLDER = files(__package__) / "lua"
+_PRELUDE = f"local FORMAT = '{FORMAT}' " + (_FOLDER / "prelude.lua").read_text(encoding="utf-8")
+
+
+def key_prefix(namespace: str) -> str:
+    return f"genrm:{{{namespace}}}:"
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,7 +1,7 @@
 -- Take the lease on the oldest queued cohorts.
 --
 -- process, token, lease     who asks, the new leases' random token, and their length
--- room                      about how many judge calls the process can start; a row counts as one
+-- room                      about how many rows the process has room to judge
 --
 -- Values: for each cohort its id, fields, texts and verdicts, and how many are still queued. Asked again with the
 -- same token, the same cohorts.
@@ -31,7 +31,10 @@ room = tonumber(room)
 for _, id in ipairs(call('ZRANGE', prefix .. 'queue', 0, AT_MOST - 1)) do
   if room <= 0 then break end
   local c = load(id)
-  if unfinished(c) then
+  if unfinished(c) and call('HEXISTS', c.texts, 'prompt') == 0 then
+    erase(c) -- an evicting Redis took its texts: its waiters find their slots gone, and submit them again
+    publish('finished', id)
+  elseif unfinished(c) then
     call('HSET', c.key, 'lease', token)
     hand_over(c)
     receipt[#receipt + 1] = id

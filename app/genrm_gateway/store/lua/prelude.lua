@@ -25,11 +25,11 @@
 --   deleted:ID, reset     hash    markers that tell a waiter why its slot is gone
 --   format        string  the version of this layout; the one key that never expires
 --
+-- FORMAT   the layout's version, set by scripts.py
 -- KEYS[1]  the format key; all other keys share its prefix, and so its hash slot
 -- ARGV[1]  '1' to report finished cohorts with their texts; the script's own arguments follow
 -- Reply    {outcome, cohorts that finished in this step, the script's own values...}
 
-local FORMAT = '1'
 local STATES = {'collecting', 'evaluating', 'completed', 'failed', 'superseded'}
 local HEALTH_PERIOD, HEALTH_PERIODS = 600e6, 7
 
@@ -60,7 +60,7 @@ local function keys_of(id)
 end
 
 -- A group's newest attempt. `state` is false if there is none. The hash also holds, for the gateway to read:
--- derived, model, collected, finished, kind, reason and result.
+-- derived, model, collected, finished, kind, reason and result; and for retry.lua, retry.
 local function load(id)
   local key, texts, verdicts, history = keys_of(id)
   local f = call('HMGET', key, 'state', 'attempt', 'declared', 'prompt', 'size', 'count', 'judge_from', 'created',
@@ -179,10 +179,15 @@ local function time_out_if_late(c)
   if c.state == 'collecting' and c.deadline <= now then finish(c, 'failed', 'collection_timeout') end
 end
 
-local function forget(c, reason)
-  if unfinished(c) then finish(c, 'failed', 'cancelled', 'reason', reason) end
+local function erase(c)
+  unschedule(c.id)
   for _, attempt in ipairs(all_attempts(c)) do unlist(attempt .. ':' .. c.id) end
   call('UNLINK', c.key, c.texts, c.verdicts, c.history)
+end
+
+local function forget(c, reason)
+  if unfinished(c) then finish(c, 'failed', 'cancelled', 'reason', reason) end
+  erase(c)
 end
 
 local function health_key(periods_ago)

@@ -1,7 +1,7 @@
 -- Read one cohort.
 --
 -- id, attempt
--- with_verdicts     '1' or ''
+-- with_verdicts     '1' or '0'
 --
 -- Values: the cohort (empty if unknown), its verdicts, the time of the last delete or reset that covered the
 -- group, and the time now.

@@ -36,6 +36,7 @@ local function open()
   else
     unschedule(id) -- an expired group of the same id may not have been swept yet
     unlist(attempt .. ':' .. id)
+    call('UNLINK', c.texts, c.verdicts, c.history) -- an evicting Redis may have taken the cohort and left these
   end
   call('HSET', c.key, 'attempt', attempt, 'declared', declared, 'prompt', prompt_fingerprint, 'size', size,
     'derived', derived, 'count', 0, 'model', model, 'judge_from', judge_from, 'created', next_moment(),
