@@ -50,6 +50,10 @@ READABLE = {
     "holding a boxed quote": f'{{{NUMBERS}, "analysis": "prints {BOXED_DECOY}"}}',
     "before other JSON": GOOD + ' The tool got {"city": "Oslo"}.',
     "before a maths answer": GOOD + r" The roots are \boxed{3} and \boxed{(1, 2)}.",
+    "before one maths answer": GOOD + r" It is \boxed{42}.",
+    "before large maths answers": GOOD + r" They are \boxed{(12, 30)}, \boxed{42} and \boxed{7}.",
+    "before formulas": GOOD + r" Not \boxed{\frac{1}{2}} or \boxed{x^2 + 1}, but \boxed{3}.",
+    "before the same numbers in boxes": GOOD + r" So \boxed{2} \boxed{4} \boxed{5}",
     "before the same scores in prose": GOOD + "\n- score_1: 2, as it is wrong\n- score_2: 4",
     "boxed": "[Scores]\n\\boxed{2, 4}\n[Ranking]\n\\boxed{5}\n[End]",
     "boxed and typeset": r"$\boxed{\textbf{2},\,4}$ and $\boxed {\text{5}}$",
@@ -107,6 +111,29 @@ def test_fractions_and_the_ends_of_each_range_are_valid() -> None:
 def test_a_quote_never_stands_in_for_an_invalid_verdict(quote: str, verdict: str, cause: str) -> None:
     with pytest.raises(UnusableVerdict, match=cause):
         parse_verdict(f"The first prints {quote}. Mine: {verdict}")
+
+
+@pytest.mark.parametrize("quote", [DECOY, BOXED_DECOY], ids=["json", "boxed"])
+@pytest.mark.parametrize(
+    "verdict",
+    [
+        r"\boxed{(1, 5)} \boxed{6}",
+        r"\boxed{\left(1, 5\right)} \boxed{1}",
+        r"\boxed{1} \boxed{5} \boxed{6}",
+        r"\boxed{1; 5} \boxed{6}",
+        r"\boxed{1 \text{ and } 9} and the ranking is \boxed{6}",
+        r"\boxed{1; 5; 6}",
+        '{"score1": 1, "score2": 5, "rank": 6}',
+        '{"Score A": 1, "Score B": 5}',
+        '{"scores": [1, 5]}',
+        '{"response_1_score": 1, "response_2_score": 5}',
+        "{score1: 1, score2: 5, rank: 6}",
+        "Score 1: 1, Score 2: 5",
+    ],
+)
+def test_a_quote_never_stands_in_for_a_verdict_that_misses_the_format(quote: str, verdict: str) -> None:
+    with pytest.raises(UnusableVerdict):
+        parse_verdict(f"It wrote {quote}. Mine: {verdict}")
 
 
 @pytest.mark.parametrize(

@@ -9,6 +9,9 @@ _BOX = re.compile(r"\\boxed\s*+\{(?P<content>(?:(?!\\boxed)(?:[^{}]|\{[^{}]*+\})
 _TYPESETTING = re.compile(r"\\(?:text(?:bf)?|math(?:bf|rm)|q?quad|[ ,;:!])|[{}~$]")
 _NUMBER = re.compile(rf"\s*+({NUMBER})\s*+")
 _JSON_KEY = re.compile(r"score\\?_[12]\W{0,2}:")
+_MATHS = re.compile(r"\\(?!left|right)[a-zA-Z]|[\^+]")
+_UNSIGNED = re.compile(r"[0-9]++(?:\.[0-9]++)?+")
+_HIGHEST_RATING = 10  # a judge that slips in the format may slip in the scale too
 
 
 def find_boxed(text: str) -> Finding | None:
@@ -18,6 +21,19 @@ def find_boxed(text: str) -> Finding | None:
         if _holds_scores(boxes[place]):
             return _read(text, boxes[place], boxes[place + 1 :])
     return None
+
+
+def loosely_boxed(text: str) -> list[float]:
+    r"""The small numbers in boxes, if they could be two scores and then a ranking, as in `\boxed{1; 5} \boxed{6}`."""
+    ratings: list[float] = []
+    could_be_verdict = False
+    for box in _BOX.finditer(text):
+        content = _TYPESETTING.sub(" ", box["content"])
+        numbers = [float(number) for number in _UNSIGNED.findall(content)]
+        if numbers and max(numbers) <= _HIGHEST_RATING and not _MATHS.search(content):
+            ratings += numbers
+            could_be_verdict |= len(ratings) >= 3 and len(numbers) != 2  # a pair is no ranking
+    return ratings if could_be_verdict else []
 
 
 def _holds_scores(box: re.Match[str]) -> bool:
