@@ -118,6 +118,13 @@ def test_the_others_balance_the_anchored_positives(group, baseline, want):
     assert against(baseline, group) == pytest.approx(want)
 
 
+@pytest.mark.parametrize("unit", [1e-12, 1, 1e12])
+@pytest.mark.parametrize(("group", "total"), [([0.7, 0.1], 0.7 * 3), ([0, -0.6], 0.3 - 0.1 - 0.2)])
+def test_a_baseline_a_rounding_error_below_the_max_is_level_with_it(group, total, unit):
+    advantages = compute_grouped_advantages([reward * unit for reward in group], [2], [3], [total * unit])
+    assert advantages / unit == pytest.approx([0.3, -0.3])
+
+
 def test_standard_divides_by_the_population_std():
     assert against(0.25, [1, 0], "standard") == pytest.approx([1.5, -1.5])
 

@@ -1,8 +1,9 @@
 """Advantages for a flat batch of groups: the public function and its checks. The arithmetic is in `batch`."""
 
 from collections.abc import Iterable, Sized
-from typing import TYPE_CHECKING, SupportsFloat, SupportsIndex
+from typing import SupportsFloat, SupportsIndex
 
+from genrm_gateway.ngu.batch import Batch, Floats
 from genrm_gateway.ngu.inputs import (
     Normalization,
     Rewards,
@@ -14,9 +15,6 @@ from genrm_gateway.ngu.inputs import (
     read_rewards,
 )
 
-if TYPE_CHECKING:
-    from genrm_gateway.ngu.batch import Floats
-
 
 def compute_grouped_advantages(
     rewards: Rewards,
@@ -25,16 +23,13 @@ def compute_grouped_advantages(
     baseline_reward_sums: Iterable[SupportsFloat] | None = None,
     *,
     advantage_normalization_type: Normalization = "centered",
-) -> "Floats":
+) -> Floats:
     """Return a float64 array with one advantage for each reward.
 
     `sample_counts` cuts `rewards` into consecutive groups. A None reward takes up a place in its group, enters no
     statistic and gets 0. A group's baseline is its own mean, unless the two `baseline_` arguments give one:
     then the samples at the max reward keep reward - baseline, and the others are moved so that the sum is 0.
     """
-    # The server imports this package too, and should not pay for NumPy.
-    from genrm_gateway.ngu.batch import Batch
-
     check_normalization(advantage_normalization_type)
     values = read_rewards("rewards", rewards)
     sizes = _read_counts("sample_counts", sample_counts)

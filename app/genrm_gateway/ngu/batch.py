@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 Floats = NDArray[np.float64]
 
 STD_EPSILON = 1e-8
-# A runner-up that scaling would bring exactly level with the best can land a rounding error below it instead.
+# What is exactly level with the best, be it the baseline or a scaled runner-up, can land a rounding error below it.
 TIE_MARGIN = 1e-9
 
 
@@ -32,7 +32,7 @@ class Batch:
         advantages = centered
         if baselines is not None:
             relative = self._rewards - np.array(baselines)[self._group_of]
-            has_positives = (self._max(relative) > 0)[self._group_of]
+            has_positives = (self._max(relative) > TIE_MARGIN * self._max(np.abs(self._rewards)))[self._group_of]
             advantages = np.where(varied, np.where(has_positives, self._anchored(relative), centered), relative)
         if divide_by_std:
             std = np.sqrt(self._mean(centered**2))[self._group_of]

@@ -81,7 +81,7 @@ class NeverGiveUp:
 
         `chain_id` names one occurrence of a prompt, as in `{epoch}_{index}`, and rounds count from 0. A None reward
         masks its sample. `scores`, if given, replace the rewards in the decision but not in the advantages.
-        `payloads` come back on the accepted samples; they are held, not copied.
+        `payloads` come back on the accepted samples. Each is held, not copied, but one NumPy array of them is.
         """
         chain_id = read_chain_id(chain_id)
         latest = read_round(round, rewards, model_step, payloads)
