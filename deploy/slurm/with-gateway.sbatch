@@ -7,6 +7,7 @@
 #   GATEWAY_CONFIG=settings.yaml sbatch [OPTIONS] with-gateway.sbatch srun python train.py
 #
 # genrm-gateway must be on PATH. Settings come from $GATEWAY_CONFIG, if set, and from GENRM_* variables.
+# Give an API key as GENRM_API_KEY, not in that file: the reset reads only the variable, and a 401 ends the job.
 # The trainer finds the gateway at $GENRM_GATEWAY_HOST, port $GENRM_PORT.
 set -euo pipefail
 

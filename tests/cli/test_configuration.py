@@ -96,3 +96,8 @@ def test_a_risky_setting_draws_a_warning(load, line, word):
 def test_only_a_near_miss_among_the_variables_draws_a_warning(load):
     [warning] = load(JUDGE, {"GENRM_API_KY": "x", "GENRM_GATEWAY_SERVICE_HOST": "x"})[1]
     assert "Did you mean GENRM_API_KEY?" in warning
+
+
+def test_a_near_miss_is_named_in_the_error_that_it_causes(load):
+    with pytest.raises(CannotStart, match=r"^No judge is set.*Did you mean GENRM_JUDGE_URLS\?$"):
+        load("", {"GENRM_JUDGE_URL": "http://judge:8000/v1"})

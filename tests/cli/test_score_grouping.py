@@ -56,6 +56,8 @@ def test_a_repeated_row_shares_its_slot(gather):
     [
         (numbered(0, 2, _ng_task_index=0), None, 1, "lacks rollout_index 1."),
         (numbered(0, 1, group_id="g", group_size=3), None, 1, "has 2 of 3"),
+        (numbered(0, 1, 2, 3, group_id="g") + numbered(0, group_id="g", group_attempt=1), None, 5, "has 1 of 4"),
+        (numbered(0, group_id="g", group_size=3) + numbered(0, group_id="g", group_attempt=1), None, 2, "has 1 of 3"),
         (numbered(10**15, group_id="g"), None, 1, "6, 7, ..."),
         ([{}] * 3, 2, 3, "has 1 of 2"),
         ([{"group_id": "g"}] * 3, 2, 3, "slot 2"),

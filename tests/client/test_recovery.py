@@ -2,12 +2,14 @@
 
 import asyncio
 import socket
+import time
 
 import pytest
 from aiohttp import web
 from redis.asyncio import Redis
 
-from genrm_gateway import AsyncClient, GatewayError, Score
+from genrm_gateway import AsyncClient, GatewayError, Score, make_groups
+from tests.rig.http import until
 from tests.rig.processes import free_port
 from tests.rig.rows import cohort, expected, plain
 
@@ -159,6 +161,60 @@ async def test_a_gateway_that_never_answers_is_given_up():
         async with AsyncClient(f"http://127.0.0.1:{silent.getsockname()[1]}", outage_timeout_s=0) as client:
             with pytest.raises(GatewayError, match="ReadTimeout"):
                 await client.cohort("g")
+
+
+async def test_all_who_queue_for_a_silent_gateway_give_up_together(relay, monkeypatch):
+    monkeypatch.setattr("genrm_gateway.client.transport._SHORTEST_SILENCE_S", 0.5)
+
+    async def hang(request):
+        if request.path != "/v1/stats":
+            await asyncio.Event().wait()
+
+    async def generate(_):
+        return "Seven."
+
+    relay.before, started = hang, time.monotonic()
+    async with AsyncClient(relay.url, outage_timeout_s=0.5) as client:
+        runs = [client.run_group(group, generate) for group in make_groups([{"prompt": "p"}] * 400, 2)]
+        errors = await asyncio.gather(*runs, return_exceptions=True)
+    assert {error.code for error in errors} == {"unreachable"}
+    assert len(relay.bodies()) <= 4 * 8  # a few turns of the connections, and not two tries for each of 200
+    assert time.monotonic() - started < 10
+
+
+async def test_a_healthy_long_poll_between_two_mishaps_is_no_outage(api, relay):
+    rows, dropped_at = plain("g", "ab"), []
+
+    async def drop_two_polls(request):
+        if "wait" in request.query and len(dropped_at) < 2:
+            if dropped_at:
+                await until(lambda: time.monotonic() > dropped_at[0] + 0.6)
+            dropped_at.append(time.monotonic())
+            return drop(request)
+        return None
+
+    relay.before = drop_two_polls
+    async with AsyncClient(relay.url, outage_timeout_s=0.5) as client:
+        scoring = asyncio.create_task(client.score(rows[:1]))
+        await until(lambda: len(dropped_at) == 2)
+        await api.submit(rows[1:])
+        assert rewards(await scoring) == expected(rows)[:1]
+
+
+async def test_replies_to_others_do_not_keep_one_failing_request_going(api, relay):
+    async def fail_one(request):
+        return web.Response(status=502) if "/broken/" in request.path else None
+
+    await api.submit(plain("g", "ab")[:1])
+    relay.before = fail_one
+    async with AsyncClient(relay.url, outage_timeout_s=0.5) as client:
+        failing = asyncio.create_task(client.cohort("broken"))
+
+        async def has_given_up():
+            return await client.cohort("g") and failing.done()
+
+        await until(has_given_up)
+    assert failing.exception().code == "unreachable"
 
 
 async def test_the_url_of_something_else_is_named_at_once(api, judge):

@@ -210,7 +210,7 @@ async def test_mistakes_in_the_generator_are_named_and_not_retried(client, group
     abandoned = []
     with pytest.raises(GatewayError, match="response must be"):
         await client.run_group(group, returns_nothing, on_abandon=abandoned.append)
-    with pytest.raises(TypeError, match="async function"):
+    with pytest.raises(TypeError, match=r"async function.*thread goes on"):
         await client.run_group(group, text, on_abandon=abandoned.append)
     assert abandoned == [group, group]
 
@@ -221,3 +221,51 @@ async def test_hundreds_of_groups_share_a_bounded_number_of_connections(relay, r
         assert_scored(done, 0)
     assert len(relay.connections) <= 40
     assert [path for path, _ in relay.requests].count("/v1/stats") == 1
+
+
+@pytest.mark.parametrize("is_async", [False, True])
+async def test_each_attempts_dispatch_id_is_known_before_it_generates(client, group, is_async):
+    dispatched, abandoned, filed = [], [], {}
+
+    async def begin(attempt):
+        await asyncio.sleep(0)
+        dispatched.append(attempt)
+
+    async def generate(row):
+        assert row.keys() == group.rows[0].keys()
+        filed.setdefault(dispatched[-1].dispatch_id, set()).add(slot(row)[0])
+        if slot(row) == (0, 2):
+            raise ConnectionError
+        return text(row)
+
+    on_dispatch = begin if is_async else dispatched.append
+    done = await client.run_group(group, generate, on_dispatch=on_dispatch, on_abandon=abandoned.append)
+    assert (dispatched, abandoned) == ([group, done.group], [group])
+    assert filed == {group.dispatch_id: {0}, done.group.dispatch_id: {1}}
+
+
+async def test_a_dispatch_that_cannot_begin_is_rolled_back_and_not_retried(client, group):
+    def begin(_):
+        raise MemoryError
+
+    abandoned = []
+    with pytest.raises(MemoryError):
+        await client.run_group(group, pytest.fail, on_dispatch=begin, on_abandon=abandoned.append)
+    assert abandoned == [group]
+
+
+async def test_only_reasoning_that_the_generator_set_is_the_policys(api_with):
+    [group] = make_groups([{"prompt": "Name a prime.", "reasoning": "The dataset's worked solution."}] * 4, 4)
+
+    async def silent(_):
+        return "Seven."
+
+    async def one_thinks(row):
+        if slot(row)[1] == 2:
+            row["reasoning"] = "The policy's own thoughts, which are longer than the dataset's."
+        return "Seven."
+
+    async with AsyncClient(api_with(reasoning_bonus=1).url) as client:
+        for generate, bonuses in ((silent, [0, 0, 0, 0]), (one_thinks, [0, 0, 1, 0])):
+            done = await client.run_group(group.resample(), generate)
+            assert [score.reward - done.scores[1].reward for score in done.scores] == bonuses

@@ -32,6 +32,18 @@ def test_reasoning_is_taken_out_of_the_answer(completion, answer, reasoning):
     assert split_completion(completion, starts_in_reasoning=False) == (answer, reasoning)
 
 
+@pytest.mark.parametrize(
+    ("fields", "split"),
+    [
+        ({"reasoning_content": "r"}, ("Paris", "r")),
+        ({"thinking": ""}, ("Paris", "")),
+        ({"reasoning": None}, ("", "Paris")),
+    ],
+)
+def test_a_reasoning_field_ends_the_reasoning_that_the_prompt_opened(fields, split):
+    assert split_completion([assistant("Paris", **fields)], starts_in_reasoning=True) == split
+
+
 async def test_each_run_of_completions_is_a_group_and_each_call_is_new(api):
     reward = pickle.loads(pickle.dumps(TrlReward(api.url, num_generations=2)))
     for texts in ("abcd", "efgh"):

@@ -47,6 +47,7 @@ async def test_the_async_loop_rolls_back_and_retries_its_failing_generator(api):
     rolled_back, primes, capitals = await python(ROOT / "examples/async_loop.py", "--url", api.url, "--steps", 1)
     assert rolled_back.startswith("rolled back dispatch")
     assert f"attempt 1: rewards {ring_rewards(['11', '13 is prime.', '15', 'I do not know.'])}" in primes
+    assert primes.endswith(", 4 samples")
     assert "attempt 0: rewards" in capitals
 
 

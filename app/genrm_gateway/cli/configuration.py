@@ -42,11 +42,18 @@ def load_settings(
 ) -> tuple[Settings, list[str]]:
     """The settings and any warnings. Raises CannotStart, with one line that names a wrong setting and its place."""
     warnings: list[str] = []
+    near_misses: list[str] = []
     on_command_line = ((name, value, "on the command line") for name, value in flags.items())
-    given: dict[str, tuple[Any, str]] = {}
-    for name, value, source in (*_from_file(config, warnings), *_from_environment(environ, warnings), *on_command_line):
-        if (value := _tidy(name, value)) is not None:
-            given[name] = value, source
+    entries = (*_from_file(config, warnings), *_from_environment(environ, near_misses), *on_command_line)
+    given = {name: (tidy, source) for name, value, source in entries if (tidy := _tidy(name, value)) is not None}
+    try:
+        settings = _validated(given)
+    except CannotStart as error:  # a misspelled variable may be the cause
+        raise CannotStart(" ".join([str(error), *near_misses])) from None
+    return settings, [*warnings, *near_misses, *cautions(settings)]
+
+
+def _validated(given: Mapping[str, tuple[Any, str]]) -> Settings:
     try:
         settings = Settings(**{name: value for name, (value, _) in given.items()})
     except ValidationError as error:
@@ -57,7 +64,7 @@ def load_settings(
         name = str(problem["loc"][0])
         raise CannotStart(f"{name} ({given[name][1]}) is wrong: {cause}.") from None
     _check_template(settings)
-    return settings, [*warnings, *cautions(settings)]
+    return settings
 
 
 def _tidy(name: str, value: Any) -> Any:

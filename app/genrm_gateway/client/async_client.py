@@ -5,7 +5,7 @@ import time
 from collections.abc import Iterable, Mapping
 from typing import Any, Self
 
-from genrm_gateway.client.attempts import Generate, OnAbandon, run_attempts
+from genrm_gateway.client.attempts import Generate, Hook, run_attempts
 from genrm_gateway.client.endpoint import DEFAULT_OUTAGE_TIMEOUT_S, DEFAULT_URL, Endpoint
 from genrm_gateway.client.groups import Group
 from genrm_gateway.client.results import CohortStatus, Score, ScoredGroup
@@ -20,7 +20,7 @@ class AsyncClient:
     Args:
         url: The gateway's root.
         api_key: Its `api_key` setting, if it has one.
-        outage_timeout_s: How long a request is repeated after its first failure, before a GatewayError.
+        outage_timeout_s: How long requests are repeated after the first one fails, before a GatewayError.
     """
 
     def __init__(
@@ -44,19 +44,24 @@ class AsyncClient:
         *,
         max_attempts: int = 3,
         attempt_timeout_s: float | None = 3600,
-        on_abandon: OnAbandon | None = None,
+        on_dispatch: Hook | None = None,
+        on_abandon: Hook | None = None,
     ) -> ScoredGroup:
         """Await `generate(row)` for all rows at once, submit each response as it comes, and wait for the scores.
 
         If `generate` raises, the cohort times out collecting, or generation outlasts `attempt_timeout_s`, the group
-        starts again as `group.retry()`, and after `max_attempts` that error is raised. `on_abandon`, plain or async,
-        is called once for every attempt that is not returned, after its generation has stopped.
+        starts again as `group.retry()`, and after `max_attempts` that error is raised.
+
+        Both hooks take the attempt's Group, and may be async. `on_dispatch` is called before each attempt generates.
+        `on_abandon` is called once for every attempt that is not returned, after its `generate` calls have ended. A
+        thread that one of them started goes on, so store a thread's results after the await, not in the thread.
         """
         if max_attempts < 1:
             raise ValueError(f"max_attempts must be at least 1, not {max_attempts}.")
         if attempt_timeout_s is not None and not attempt_timeout_s > 0:
             raise ValueError(f"attempt_timeout_s must be above 0, or None for no limit, not {attempt_timeout_s}.")
-        return await run_attempts(self._routes(), group, generate, max_attempts, attempt_timeout_s, on_abandon)
+        routes = self._routes()
+        return await run_attempts(routes, group, generate, max_attempts, attempt_timeout_s, on_dispatch, on_abandon)
 
     async def cohort(self, group_id: str | int, group_attempt: int = 0, wait: float = 0) -> CohortStatus:
         """A cohort's status, after waiting up to `wait` seconds for it to finish. Unknown: GatewayError `not_found`."""

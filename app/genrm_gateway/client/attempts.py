@@ -18,7 +18,7 @@ from genrm_gateway.errors import GatewayError
 log = logging.getLogger(__name__)
 
 Generate = Callable[[dict[str, Any]], Awaitable[Any]]
-OnAbandon = Callable[[Group], object]
+Hook = Callable[[Group], object]
 
 _WITHDRAW_S = 3
 
@@ -36,11 +36,12 @@ async def run_attempts(
     generate: Generate,
     max_attempts: int,
     timeout_s: float | None,
-    on_abandon: OnAbandon | None,
+    on_dispatch: Hook | None,
+    on_abandon: Hook | None,
 ) -> ScoredGroup:
     for attempts_left in reversed(range(max_attempts)):
         try:
-            return await _Attempt(routes, group, generate).run(timeout_s, on_abandon)
+            return await _Attempt(routes, group, generate).run(timeout_s, on_dispatch, on_abandon)
         except _Broken as broken:
             error = broken.error
         if attempts_left:
@@ -61,19 +62,23 @@ class _Attempt:
         self._rows = [copied(row) for row in group.rows]  # `generate` may change its row; the next attempt must not see
         self._wired: dict[int, WireRow] = {}
 
-    async def run(self, timeout_s: float | None, on_abandon: OnAbandon | None) -> ScoredGroup:
+    async def run(self, timeout_s: float | None, on_dispatch: Hook | None, on_abandon: Hook | None) -> ScoredGroup:
         try:
+            await self._tell(on_dispatch)
             await all_of([self._generate_all(timeout_s), self._deliver(), self._watch()])
             await self._settle()  # the watch may have ended before the last rows were counted as sent
         except (Exception, asyncio.CancelledError):
             try:
                 await self._withdraw()
             finally:
-                if on_abandon and inspect.isawaitable(rolling_back := on_abandon(self._group)):
-                    await rolling_back
+                await self._tell(on_abandon)
             raise
         scores = [self._stake.score(self._wired[index]) for index in range(len(self._rows))]
         return ScoredGroup(self._group, self._rows, scores)
+
+    async def _tell(self, hook: Hook | None) -> None:
+        if hook and inspect.isawaitable(pending := hook(self._group)):
+            await pending
 
     async def _generate_all(self, timeout_s: float | None) -> None:
         try:
@@ -86,6 +91,7 @@ class _Attempt:
 
     async def _generate_one(self, index: int) -> None:
         row = self._rows[index]
+        from_dataset = row.get("reasoning")  # a column of that name is not the policy's reasoning
         try:
             pending = self._generate(row)
             response = await pending if inspect.isawaitable(pending) else None
@@ -96,12 +102,14 @@ class _Attempt:
                 raise
             raise _Broken(RuntimeError("Something that generate() awaited was cancelled.")) from None
         if not inspect.isawaitable(pending):
-            raise TypeError("generate must be an async function. Wrap a blocking one in asyncio.to_thread.")
+            raise TypeError(
+                "generate must be an async function. Have it await a blocking one in asyncio.to_thread. That thread "
+                "goes on when its attempt is abandoned, so store its results after the await, not in the thread."
+            )
         row["response"] = response
+        reasoning = None if row.get("reasoning") is from_dataset else row.get("reasoning")
         # Identity and prompt are the group's, even if an agent has appended its turns to the row's messages.
-        self._wired[index] = to_wire(
-            self._group.rows[index] | {"response": response, "reasoning": row.get("reasoning")}
-        )
+        self._wired[index] = to_wire(self._group.rows[index] | {"response": response, "reasoning": reasoning})
         self._ready.put_nowait(self._wired[index])
 
     async def _deliver(self) -> None:

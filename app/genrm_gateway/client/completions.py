@@ -26,9 +26,11 @@ def split_completion(completion: Turns, starts_in_reasoning: bool) -> tuple[str,
     thoughts: list[str] = []
     for message in messages:
         if message.get("role", "assistant") == "assistant":
-            answer, inline = _split_text((OPEN if starts_in_reasoning else "") + _text(message))
+            apart = [message[name] for name in _REASONING_FIELDS if isinstance(message.get(name), str)]
+            # Whoever filled a reasoning field has already taken the opened reasoning out of the content.
+            answer, inline = _split_text((OPEN if starts_in_reasoning and not apart else "") + _text(message))
             answers.append(answer)
-            thoughts += [message[name] for name in _REASONING_FIELDS if isinstance(message.get(name), str)] + inline
+            thoughts += apart + inline
     return "\n\n".join(filter(None, answers)), "".join(thoughts).replace(OPEN, "")
 
 

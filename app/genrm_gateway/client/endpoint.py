@@ -1,8 +1,16 @@
-"""Where a gateway is, and how long to put up with its absence."""
+"""Where a gateway is, how to connect to it, and how long to put up with its absence."""
 
+import functools
+import ipaddress
+import ssl
 from dataclasses import dataclass, field
+from typing import TypeVar
 
 import httpx
+
+from genrm_gateway.errors import GatewayError
+
+Http = TypeVar("Http", httpx.Client, httpx.AsyncClient)
 
 DEFAULT_URL = "http://127.0.0.1:8400"
 DEFAULT_OUTAGE_TIMEOUT_S = 120.0
@@ -12,7 +20,7 @@ DEFAULT_OUTAGE_TIMEOUT_S = 120.0
 class Endpoint:
     url: str = field(repr=False)
     api_key: str | None = field(repr=False)
-    outage_timeout_s: float
+    outage_timeout_s: float = DEFAULT_OUTAGE_TIMEOUT_S
 
     def __post_init__(self) -> None:
         try:
@@ -32,7 +40,40 @@ class Endpoint:
         scheme, slashes, rest = str(self.url).rpartition("://")
         return scheme + slashes + rest.rpartition("@")[2]
 
-    @property
-    def headers(self) -> dict[bytes, bytes]:
-        key = (self.api_key or "").strip()
-        return {b"content-type": b"application/json"} | ({b"authorization": f"Bearer {key}".encode()} if key else {})
+    def connect(self, kind: type[Http]) -> Http:
+        """An httpx client for this gateway. It heeds the environment only where that can matter."""
+        url, key = httpx.URL(self.url), (self.api_key or "").strip()
+        headers = {b"content-type": b"application/json"} | ({b"authorization": f"Bearer {key}".encode()} if key else {})
+        trust = _trusted_roots() if url.scheme == "https" else _no_roots()
+        try:
+            return kind(base_url=url, headers=headers, verify=trust, trust_env=not _is_this_machine(url.host))
+        except (ImportError, ValueError, httpx.InvalidURL) as error:  # its text may hold the proxy's password
+            fix = "Install httpx[socks]" if isinstance(error, ImportError) else "Correct its URL"
+            raise GatewayError(
+                f"The proxy in HTTP_PROXY, HTTPS_PROXY or ALL_PROXY cannot be used to reach {self.shown}. "
+                f"{fix}, unset the variable, or set NO_PROXY='*'.",
+                "unreachable",
+            ) from None
+
+
+def _is_this_machine(host: str) -> bool:
+    try:
+        address = ipaddress.ip_address(host)
+    except ValueError:
+        return host == "localhost"
+    return address.is_loopback or address.is_unspecified
+
+
+@functools.cache
+def _trusted_roots() -> ssl.SSLContext:
+    try:
+        return httpx.create_ssl_context()  # it reads every root certificate, so all connections share one
+    except OSError as error:
+        detail = f"The TLS root certificates cannot be read ({error.strerror}). Correct or unset SSL_CERT_FILE."
+        raise GatewayError(detail, "unreachable") from None
+
+
+@functools.cache
+def _no_roots() -> ssl.SSLContext:
+    """httpx would read the root certificates even for plain HTTP."""
+    return ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)

@@ -3,6 +3,7 @@
 import asyncio
 import math
 from collections.abc import Iterator, Sequence
+from typing import Any
 from urllib.parse import quote
 
 import msgspec
@@ -34,6 +35,10 @@ class _Results(msgspec.Struct):
 
 class _Limits(msgspec.Struct):
     max_body_bytes: int
+
+
+class _Attempts(msgspec.Struct):
+    attempts: list[CohortStatus]
 
 
 class Routes:
@@ -73,6 +78,18 @@ class Routes:
 
     async def cancel(self, group_id: str, attempt: int) -> None:
         await self._quick.ask("POST", f"{_cohort_path(group_id, attempt)}/cancel", CohortStatus)
+
+    async def retry(self, group_id: str, attempt: int) -> None:
+        await self._quick.ask("POST", f"{_cohort_path(group_id, attempt)}/retry", CohortStatus)
+
+    async def newest(self, group_id: str) -> CohortStatus:
+        return (await self._quick.ask("GET", group_path(group_id), _Attempts)).attempts[-1]
+
+    async def delete(self, group_id: str) -> None:
+        await self._quick.ask("DELETE", group_path(group_id), type(None))
+
+    async def stats(self) -> dict[str, Any]:
+        return await self._quick.ask("GET", "/v1/stats", dict[str, Any])
 
     async def aclose(self) -> None:
         if self._limit:
@@ -123,6 +140,14 @@ def _batches(rows: Sequence[WireRow], limit: int) -> Iterator[list[WireRow]]:
         yield batch
 
 
+def group_path(group_id: str) -> str:
+    return f"/v1/groups/{_segment(group_id)}"
+
+
 def _cohort_path(group_id: str, attempt: int) -> str:
-    segment = quote(group_id, safe="").replace(".", "%2E")  # an id of "." or ".." would be read as a step in the path
-    return f"/v1/cohorts/{segment}/{attempt}"
+    return f"/v1/cohorts/{_segment(group_id)}/{attempt}"
+
+
+def _segment(group_id: str) -> str:
+    # An id of "." or ".." would be read as a step in the path, and one from a command line may not be UTF-8.
+    return quote(group_id, safe="", errors="surrogateescape").replace(".", "%2E")

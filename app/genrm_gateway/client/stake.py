@@ -14,6 +14,11 @@ _MAX_LOSSES_IN_A_ROW = 8
 
 
 class Stake:
+    """One caller's share of a cohort. It keeps the rows that were accepted, to send again any that the gateway loses.
+
+    `submit` or `record` them, `settle`, and then ask for the `score` of each.
+    """
+
     def __init__(self, routes: Routes, group_id: str, attempt: int) -> None:
         self._routes = routes
         self._group_id = group_id

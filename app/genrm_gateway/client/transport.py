@@ -2,13 +2,12 @@
 
 import asyncio
 import contextlib
-import functools
 import logging
+import math
 import random
-import ssl
 import time
 from collections.abc import AsyncIterator
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import httpx
 import msgspec
@@ -37,11 +36,21 @@ class _Trouble(GatewayError):
     """It may pass. Every request of the client is safe to repeat."""
 
 
+class _Outage(NamedTuple):
+    """Trouble with no good reply since."""
+
+    since: float
+    latest: _Trouble
+
+
 class Lane:
     """Up to `width` requests at once; the others wait their turn in order.
 
     Each connection has an httpx client of its own, because the cost of a call in httpx's pool grows with the square
     of the pool's size.
+
+    An outage is timed for the whole lane. Were each request to time its own, then against a silent gateway every try
+    would queue behind all the others, and the time to give up would grow with their number.
     """
 
     def __init__(self, endpoint: Endpoint, width: int) -> None:
@@ -50,40 +59,61 @@ class Lane:
         self._idle: list[httpx.AsyncClient] = []
         self._closed = False
         self._quiet_until = 0.0
+        self._active = 0
+        self._outage: _Outage | None = None
 
     async def ask(self, method: str, path: str, shape: type[T], body: bytes | None = None, wait_s: float = 0) -> T:
         """The reply, or a GatewayError: the gateway's refusal, or trouble that outlasted `outage_timeout_s`."""
-        failing_since, pause = None, 0.05
-        while True:
-            try:
-                return self._read(await self._send(method, path, body, wait_s), shape)
-            except _Trouble as trouble:
-                failing_since = failing_since or time.monotonic()
-                left = self._put_up_with(trouble, time.monotonic() - failing_since)
-            await asyncio.sleep(min(left, pause * _jitter.uniform(0.5, 1)))
-            pause = min(2 * pause, 2)
+        self._active += 1
+        try:
+            return await self._repeat(method, path, shape, body, wait_s)
+        finally:
+            self._active -= 1
+            if not self._active:  # nobody would see the outage end
+                self._outage = None
 
     async def aclose(self) -> None:
         self._closed = True
         while self._idle:
             await self._idle.pop().aclose()
 
-    async def _send(self, method: str, path: str, body: bytes | None, wait_s: float) -> httpx.Response:
-        silence = min(max(self._endpoint.outage_timeout_s, _SHORTEST_SILENCE_S), _LONGEST_SILENCE_S)
+    async def _repeat(self, method: str, path: str, shape: type[T], body: bytes | None, wait_s: float) -> T:
+        failing_since, pause = math.inf, 0.05  # its own too, or others' replies would keep it trying for ever
+        while True:
+            async with self._connection() as http:
+                try:
+                    return self._read(await self._send(http, method, path, body, wait_s), shape)
+                except _Trouble as trouble:
+                    outage = self._outage = _Outage(self._outage.since if self._outage else time.monotonic(), trouble)
+            failing_since = min(failing_since, outage.since)
+            left = self._put_up_with(outage.latest, failing_since)
+            await asyncio.sleep(min(left, pause * _jitter.uniform(0.5, 1)))
+            pause = min(2 * pause, 2)
+
+    async def _send(
+        self, http: httpx.AsyncClient, method: str, path: str, body: bytes | None, wait_s: float
+    ) -> httpx.Response:
+        patience = self._endpoint.outage_timeout_s
+        if self._outage:
+            patience -= time.monotonic() - self._outage.since
+            wait_s = 0  # a gateway that is back must say so at once: a poll that it holds looks like more silence
+        silence = min(max(patience, _SHORTEST_SILENCE_S), _LONGEST_SILENCE_S)
         timeout = httpx.Timeout(silence, read=silence + wait_s)
         query = {"wait": f"{wait_s:.3f}"} if wait_s else None
-        async with self._connection() as http:
-            try:
-                return await http.request(method, path, params=query, content=body, timeout=timeout)
-            except httpx.RequestError as error:
-                raise _Trouble(f"{type(error).__name__}: {error}".rstrip(": "), "unreachable") from None
+        try:
+            return await http.request(method, path, params=query, content=body, timeout=timeout)
+        except httpx.RequestError as error:
+            raise _Trouble(f"{type(error).__name__}: {error}".rstrip(": "), "unreachable") from None
 
     @contextlib.asynccontextmanager
     async def _connection(self) -> AsyncIterator[httpx.AsyncClient]:
+        queued = self._turns.locked()
         async with self._turns:
             if self._closed:
                 raise RuntimeError(CLOSED)
-            http = self._idle.pop() if self._idle else self._connect()
+            if queued and self._outage:  # those ahead of it have tried on its behalf
+                self._put_up_with(self._outage.latest, self._outage.since)
+            http = self._idle.pop() if self._idle else self._endpoint.connect(httpx.AsyncClient)
             try:
                 yield http
             finally:
@@ -91,14 +121,12 @@ class Lane:
                 if self._closed:
                     await self.aclose()
 
-    def _connect(self) -> httpx.AsyncClient:
-        return httpx.AsyncClient(base_url=self._endpoint.url, headers=self._endpoint.headers, verify=_tls_context())
-
     def _read(self, reply: httpx.Response, shape: type[T]) -> T:
         status = reply.status_code
         try:
             if reply.is_success:
-                return msgspec.json.decode(reply.content, type=shape)
+                self._outage = None
+                return msgspec.json.decode(b"null" if status == 204 else reply.content, type=shape)
             refusal = msgspec.json.decode(reply.content, type=_Refusal)
         except (msgspec.DecodeError, UnicodeError):
             if reply.is_server_error or status in (408, 429):
@@ -107,11 +135,13 @@ class Lane:
             raise GatewayError(detail, _CODES_OF_PROXIES.get(status, "unreachable")) from None
         if refusal.code != "cancelled" and status in (408, 429, 502, 503, 504):
             raise _Trouble(refusal.detail, refusal.code)
+        self._outage = None
         raise GatewayError(refusal.detail, refusal.code)
 
-    def _put_up_with(self, trouble: _Trouble, lasted_s: float) -> float:
+    def _put_up_with(self, trouble: _Trouble, since: float) -> float:
         """The seconds of patience that are left. With none, it raises."""
         url, patience = self._endpoint.shown, self._endpoint.outage_timeout_s
+        lasted_s = time.monotonic() - since
         if (left := patience - lasted_s) <= 0:
             raise GatewayError(
                 f"Gave up on the gateway at {url} after {patience:g} s ({trouble}). "
@@ -122,8 +152,3 @@ class Lane:
             self._quiet_until = time.monotonic() + _WARN_EVERY_S  # hundreds of requests meet the same trouble
             log.warning("The gateway at %s is unavailable (%s). Trying for %.0f s more.", url, trouble, left)
         return left
-
-
-@functools.cache
-def _tls_context() -> ssl.SSLContext:
-    return httpx.create_ssl_context()  # it reads every root certificate, so all connections share one

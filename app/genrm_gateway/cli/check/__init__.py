@@ -6,7 +6,7 @@ import os
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
-from genrm_gateway.cli.check.findings import Finding, Level
+from genrm_gateway.cli.check.advice import Finding, Level
 from genrm_gateway.cli.check.judges import examine_judges
 from genrm_gateway.cli.configuration import add_settings_flags, settings_from
 from genrm_gateway.cli.logs import printable

@@ -1,8 +1,12 @@
-"""From what a judge did to the likely cause, and its fix."""
+"""What the check reports: from what a judge did to the likely cause, and its fix."""
+
+from typing import Literal, NamedTuple
 
 from genrm_gateway.judge.transport import QUOTE_MARK
 from genrm_gateway.scoring.verdict import Verdict
 from genrm_gateway.settings import Settings
+
+Level = Literal["ok", "warning", "FAILED"]
 
 UNAVAILABLE = "Start it, wait until its model has loaded, or correct judge_urls."
 
@@ -12,6 +16,13 @@ _DROPPED_ROLES = (
 )
 _LIMIT_NAMES = ("max_completion_tokens", "max_tokens", "max_output_tokens")  # the first that is set is sent
 _LEAST_ROOM = 4096  # tokens for a conversation and two answers
+
+
+class Finding(NamedTuple):
+    """One line of the report."""
+
+    level: Level
+    text: str
 
 
 def on_verdicts(good_first: Verdict, bad_first: Verdict, settings: Settings) -> str | None:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from genrm_gateway.cli.check import advice
-from genrm_gateway.cli.check.findings import Finding
+from genrm_gateway.cli.check.advice import Finding
 from genrm_gateway.judge.apis import APIS, Question
 from genrm_gateway.judge.replica import Replica
 from genrm_gateway.judge.transport import ContextOverflow, JudgeRefused, JudgeUnavailable, Transport

@@ -8,7 +8,8 @@ import signal
 import sys
 from pathlib import Path
 
-from genrm_gateway.cli.score.gateway import Gateway, running_gateway
+from genrm_gateway.cli.remote import default_url
+from genrm_gateway.cli.score.gateway import ChosenGateway, running_gateway
 from genrm_gateway.cli.score.grouping import doubts, gather_cohorts
 from genrm_gateway.cli.score.judging import judge_cohorts
 from genrm_gateway.cli.score.output import open_output, with_score
@@ -24,7 +25,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("file", metavar="FILE", help="Gym's rollouts, or rows of prompt and response; - is stdin")
     where = parser.add_mutually_exclusive_group()
     where.add_argument(
-        "--url", help="a running gateway (default: http://127.0.0.1:8400); its API key is read from GENRM_API_KEY"
+        "--url", help=f"a running gateway (default: {default_url()}); its API key is read from GENRM_API_KEY"
     )
     where.add_argument(
         "--judge-url",
@@ -74,7 +75,7 @@ def _score(arguments: argparse.Namespace) -> int:
 
 def _choose_gateway(
     url: str | None, judge_urls: list[str] | None, config: Path | None
-) -> contextlib.AbstractContextManager[Gateway]:
+) -> contextlib.AbstractContextManager[ChosenGateway]:
     if url is not None:
         if config:
             raise CannotStart("A running gateway has its own settings. Pass --url or --config, and not both.")
@@ -83,7 +84,7 @@ def _choose_gateway(
         from genrm_gateway.cli.score.own_gateway import own_gateway  # the server's libraries are slow to load
 
         return own_gateway(judge_urls, config)
-    return running_gateway(f"http://127.0.0.1:{os.environ.get('GENRM_PORT') or 8400}")
+    return running_gateway(default_url())
 
 
 def _stop_on_sigterm_as_on_ctrl_c() -> None:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from genrm_gateway.cli.remote import ask
-from genrm_gateway.cli.score.grouping import Cohort
+from genrm_gateway.cli.score.grouping import FileCohort
 from genrm_gateway.cli.score.rows import BadLines, Problem
 from genrm_gateway.errors import CannotStart, GatewayError
 from genrm_gateway.rollouts.codec import fingerprint
@@ -17,7 +17,9 @@ _ENVELOPE_BYTES = 512  # a row's identity, and the JSON around it
 
 
 @dataclass(frozen=True, slots=True)
-class Gateway:
+class ChosenGateway:
+    """Its address, and its /v1/stats as they were when the run began."""
+
     url: str
     stats: dict[str, Any]
     needs_baseline: bool = False  # known only of our own; another refuses the rows
@@ -28,11 +30,11 @@ class Gateway:
     def scores_otherwise(self, stats: dict[str, Any]) -> bool:
         return _knows_its_model(stats) and _scoring_of(stats) != _scoring_of(self.stats)
 
-    def check_limits(self, cohorts: Sequence[Cohort]) -> None:
+    def check_limits(self, cohorts: Sequence[FileCohort]) -> None:
         if problems := [problem for cohort in cohorts if not cohort.superseded for problem in self._excess(cohort)]:
             raise BadLines(problems)
 
-    def _excess(self, cohort: Cohort) -> Iterator[Problem]:
+    def _excess(self, cohort: FileCohort) -> Iterator[Problem]:
         if cohort.size > self.stats["max_group_size"]:
             advice = "Cut it with --group-size, or raise the gateway's max_group_size."
             yield cohort.line, f"With {cohort.size} rows, {cohort.name} is too large. {advice}"
@@ -44,10 +46,10 @@ class Gateway:
 
 
 @contextlib.contextmanager
-def running_gateway(url: str) -> Iterator[Gateway]:
+def running_gateway(url: str) -> Iterator[ChosenGateway]:
     if url.rstrip("/").endswith("/v1"):
         raise CannotStart("--url takes a gateway's root, with no /v1 at its end. For a judge, pass --judge-url.")
-    yield Gateway(url, read_stats(url))
+    yield ChosenGateway(url, read_stats(url))
 
 
 def read_stats(url: str) -> dict[str, Any]:

@@ -14,7 +14,9 @@ _Slotted = list[tuple[int, Row]]
 
 
 @dataclass(frozen=True, slots=True)
-class Cohort:
+class FileCohort:
+    """The lines of the file that are sent as one cohort."""
+
     name: str
     rows: _Slotted  # in input order; a duplicate shares its slot
     size: int
@@ -32,19 +34,19 @@ class Cohort:
         return fingerprint([row.fingerprint for row in self.by_slot()])
 
 
-def gather_cohorts(rows: Sequence[Row], group_size: int | None) -> list[Cohort]:
+def gather_cohorts(rows: Sequence[Row], group_size: int | None) -> list[FileCohort]:
     """Raises BadLines, with the first problem of every cohort that has one."""
     groups: dict[tuple[str, str], dict[int, list[Row]]] = defaultdict(lambda: defaultdict(list))
     for row in rows:
         groups[_group_of(row)][row.identity.group_attempt or 0].append(row)
-    cohorts: list[Cohort] = []
+    cohorts: list[FileCohort] = []
     problems: list[Problem] = []
     for (name, _), attempts in groups.items():
-        newest = attempts[max(attempts)]
+        extent = max(map(_extent, attempts.values()))
         for attempt, members in attempts.items():
             label = f"attempt {attempt} of {name}" if len(attempts) > 1 else name
             try:
-                cohorts += _cohorts_in(label, members, group_size, None if members is newest else newest)
+                cohorts += _cohorts_in(label, members, group_size, extent, is_newest=attempt == max(attempts))
             except BadLines as error:
                 problems += error.problems
     if problems:
@@ -52,7 +54,7 @@ def gather_cohorts(rows: Sequence[Row], group_size: int | None) -> list[Cohort]:
     return cohorts
 
 
-def doubts(cohorts: Sequence[Cohort]) -> Iterator[str]:
+def doubts(cohorts: Sequence[FileCohort]) -> Iterator[str]:
     """Where no size is stated, a group that has lost its last rows looks whole."""
     guessed = [cohort for cohort in cohorts if not cohort.size_is_stated and not cohort.superseded]
     largest = max((cohort.size for cohort in guessed), default=0)
@@ -77,17 +79,20 @@ def _group_of(row: Row) -> tuple[str, str]:
     return "the group of this prompt", row.prompt_fingerprint
 
 
-def _cohorts_in(name: str, rows: list[Row], group_size: int | None, newer: list[Row] | None) -> Iterator[Cohort]:
+def _cohorts_in(
+    name: str, rows: list[Row], group_size: int | None, extent: int, *, is_newest: bool
+) -> Iterator[FileCohort]:
+    """`extent` is the largest over the group's attempts: a retry that was cut short is not a smaller group."""
     _check_alike(name, rows)
     stated = next((size for row in rows if (size := row.identity.group_size) is not None), group_size)
     if stated == 0:
         raise BadLines([(rows[0].line, "group_size is 0. Give 1 or more.")])
     may_be_cut = stated is not None and rows[0].identity.group_id is None
     for run in _runs(rows, stated) if stated and may_be_cut else [_slotted(rows)]:
-        size = stated or max(_extent(run), _extent(_slotted(newer)) if newer else 0)
+        size = stated or extent
         _check_slots(name, run, size)
         taken = dict(run)
-        if len(taken) < size and newer is None:
+        if len(taken) < size and is_newest:
             missing = itertools.islice((slot for slot in range(size) if slot not in taken), _SLOTS_SHOWN)
             problem = (
                 f"Rows are missing from {name}: it has {len(taken)} of {size}, and lacks rollout_index "
@@ -95,7 +100,7 @@ def _cohorts_in(name: str, rows: list[Row], group_size: int | None, newer: list[
                 "Add them, remove the group, or correct the group size."
             )
             raise BadLines([(run[0][1].line, problem)])
-        yield Cohort(name, run, size, size_is_stated=stated is not None, superseded=len(taken) < size)
+        yield FileCohort(name, run, size, size_is_stated=stated is not None, superseded=len(taken) < size)
 
 
 def _slotted(rows: list[Row]) -> _Slotted:
@@ -103,8 +108,8 @@ def _slotted(rows: list[Row]) -> _Slotted:
     return [(place if index is None else index, rows[place]) for place, index in enumerate(indices)]
 
 
-def _extent(run: _Slotted) -> int:
-    return 1 + max(slot for slot, _ in run)
+def _extent(rows: list[Row]) -> int:
+    return max(row.identity.group_size or slot + 1 for slot, row in _slotted(rows))
 
 
 def _runs(rows: list[Row], size: int) -> list[_Slotted]:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from genrm_gateway.cli.configuration import load_settings
 from genrm_gateway.cli.local import local_gateway
-from genrm_gateway.cli.score.gateway import Gateway, read_stats
+from genrm_gateway.cli.score.gateway import ChosenGateway, read_stats
 from genrm_gateway.errors import CannotStart
 from genrm_gateway.judge.apis import APIS
 from genrm_gateway.judge.fingerprint import scoring_fingerprint
@@ -22,14 +22,14 @@ from genrm_gateway.settings import Settings
 _OWN_DEFAULTS = {"log_level": "warning", "cohort_result_ttl_s": 7 * 24 * 3600}  # a rerun may come after a weekend
 
 
-def own_gateway(judge_urls: list[str] | None, config: Path | None) -> contextlib.AbstractContextManager[Gateway]:
+def own_gateway(judge_urls: list[str] | None, config: Path | None) -> contextlib.AbstractContextManager[ChosenGateway]:
     """The settings are checked now, and the gateway starts when the result is entered."""
     settings, _ = load_settings(config, {"judge_urls": judge_urls})  # `serve` will show the warnings
     return _started(settings, config)
 
 
 @contextlib.contextmanager
-def _started(settings: Settings, config: Path | None) -> Iterator[Gateway]:
+def _started(settings: Settings, config: Path | None) -> Iterator[ChosenGateway]:
     model = settings.judge_model
     if model is None and APIS[settings.judge_api].needs_model:
         model = asyncio.run(_find_model(settings))
@@ -41,11 +41,10 @@ def _started(settings: Settings, config: Path | None) -> Iterator[Gateway]:
         # A gateway judges all that waits in its namespace, so this one must not find another judge's cohorts there.
         "namespace": f"{settings.namespace}-score-{fingerprint([scoring, model or settings.judge_urls])}",
     }
-    # The child and our own requests both read these. Others on this machine are kept out, and a proxy is bypassed.
+    # The child and our own requests both read it. It keeps others on this machine out.
     os.environ["GENRM_API_KEY"] = secrets.token_hex()
-    os.environ["no_proxy"] = "127.0.0.1"
     with local_gateway(own, [f"--config={config}"] if config else []) as url:
-        yield Gateway(url, read_stats(url), needs_baseline=settings.comparison_mode == "fixed_baseline")
+        yield ChosenGateway(url, read_stats(url), needs_baseline=settings.comparison_mode == "fixed_baseline")
 
 
 async def _find_model(settings: Settings) -> str:

@@ -11,7 +11,7 @@ from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeRemainingColumn
 
 from genrm_gateway.cli.logs import printable
-from genrm_gateway.cli.score.grouping import Cohort
+from genrm_gateway.cli.score.grouping import FileCohort
 from genrm_gateway.client import Score
 
 _REASONS_SHOWN = 10
@@ -23,7 +23,7 @@ def say(text: str) -> None:
 
 
 class Report:
-    def __init__(self, cohorts: Sequence[Cohort]) -> None:
+    def __init__(self, cohorts: Sequence[FileCohort]) -> None:
         self.scores: dict[int, Score] = {}  # by line
         self._cohorts = len(cohorts)
         self._rows = sum(len(cohort.rows) for cohort in cohorts)
@@ -44,7 +44,7 @@ class Report:
         if not self._bar.disable:
             self._bar.stop()
 
-    def add(self, cohort: Cohort, by_slot: Sequence[Score], reason: str = "", *, reused: bool = False) -> None:
+    def add(self, cohort: FileCohort, by_slot: Sequence[Score], reason: str = "", *, reused: bool = False) -> None:
         scores = {row.line: by_slot[slot] for slot, row in cohort.rows}
         self.scores |= scores
         self._reused += reused

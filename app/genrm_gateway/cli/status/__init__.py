@@ -7,7 +7,6 @@ import json
 import sys
 import time
 from collections.abc import Iterator
-from urllib.parse import quote
 
 from rich.console import Console, RenderableType
 from rich.live import Live
@@ -16,6 +15,7 @@ from genrm_gateway.cli.remote import add_url_flag, ask
 from genrm_gateway.cli.status.findings import Json
 from genrm_gateway.cli.status.group import group_view
 from genrm_gateway.cli.status.overview import outage_view, overview
+from genrm_gateway.client.routes import group_path
 from genrm_gateway.errors import GatewayError
 
 _REFRESH_S = 2
@@ -75,8 +75,7 @@ def _read(arguments: argparse.Namespace) -> Json:
     if not isinstance(stats, dict) or "judge_health" not in stats:
         raise GatewayError("What answers at that address is not a gateway. Check --url.", "unreachable")
     if arguments.group_id is not None:
-        segment = quote(arguments.group_id, safe="", errors="surrogateescape").replace(".", "%2E")  # ".." is an id too
-        return {**ask("GET", arguments.url, f"/v1/groups/{segment}"), "now": stats["now"]}
+        return {**ask("GET", arguments.url, group_path(arguments.group_id)), "now": stats["now"]}
     # A cohort whose last row comes between the two requests is in both lists.
     distinct = {
         it["group_id"]: it for state in ("collecting", "evaluating") for it in cohorts(state, "oldest", _OLDEST)
