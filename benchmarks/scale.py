@@ -1,0 +1,136 @@
+"""The gateway alone, at the sizes of a large run and beyond: `make bench-scale`. Exits with 1 if a bound is missed."""
+
+import argparse
+import asyncio
+import functools
+import re
+import statistics
+import sys
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from benchmarks.scenarios import HISTORY, LANES, STEP, cpu_ms_a_row
+from benchmarks.workload import SIZE, TRAINING_TOKENS, Bench, Cohorts, bench, check, in_lanes
+from tests.rig import processes
+from tests.rig.http import until
+from tests.rig.processes import Process
+from tests.rig.redis_variants import client
+from tests.rig.rows import new_id, plain
+
+WAITING_MEMORY_MB = 1024
+MOST_MEMORY_MB = WAITING_MEMORY_MB + 500
+
+
+def gateway(redis: Process | None = None, **settings: Any) -> Any:
+    return bench(functools.partial(processes.gateway, redis=redis, waiting_memory_mb=WAITING_MEMORY_MB, **settings))
+
+
+def report(name: str, value: float, bound: float | None = None) -> bool:
+    verdict = "" if bound is None else f"  (at most {bound:,g}: {'ok' if value <= bound else 'MISSED'})"
+    print(f"  {name:<58}{value:>10,.{0 if value >= 100 else 2}f}{verdict}", flush=True)
+    return bound is None or value <= bound
+
+
+def peak_mb(process: Process) -> float:
+    status = Path(f"/proc/{process.child.pid}/status").read_text()
+    return int(re.search(r"VmHWM:\s*(\d+)", status)[1]) / 1024
+
+
+async def wind_up(on: Bench, redis: Process, rows: int) -> bool:
+    seen = await on.judge.seen()
+    check("number of judge calls", seen["calls"], rows)
+    report("Redis: CPU a row, ms", redis.cpu_s() / rows * 1e3)
+    report("Redis: peak memory, MiB", peak_mb(redis))
+    within = report("Gateway: peak memory, MiB", peak_mb(on.server.process), MOST_MEMORY_MB)
+    await until(lambda: client(redis).dbsize() == 1, timeout_s=120)
+    print(f"  Every reward was right. After expiry Redis holds {client(redis).keys()}.")
+    return within
+
+
+async def large_rows() -> bool:
+    """8,192 rows of 265 KB, sent at once to /verify, all wait"""
+    with processes.redis() as redis:
+        async with gateway(redis, cohort_result_ttl_s=20) as on:
+            await on.judge.set(hold=True)
+            work, started = Cohorts(on, TRAINING_TOKENS), time.monotonic()
+            step = asyncio.gather(*(work.verify() for _ in range(STEP)))
+
+            async def all_wait() -> bool:
+                await asyncio.sleep(0.5)
+                return step.done() or await on.server.metric("genrm_waiters") == STEP * SIZE
+
+            await until(all_wait, timeout_s=600)
+            report("Until all wait, s", time.monotonic() - started)
+            report("Spilled to files, MiB", await on.server.metric("genrm_waiting_bytes", place="file") / 2**20)
+            await on.judge.release()
+            await step
+            return await wind_up(on, redis, STEP * SIZE)
+
+
+async def many_rows() -> bool:
+    """81,920 rows of 3 KB, sent to /v1/rollouts, all wait"""
+    with processes.redis() as redis:
+        async with gateway(redis, cohort_result_ttl_s=20) as on:
+            await on.judge.set(hold=True)
+            work, tags, started = Cohorts(on), [new_id() for _ in range(10 * STEP)], time.monotonic()
+            await in_lanes(4, work.submit, (tags[at : at + 16] for at in range(0, len(tags), 16)))
+            report("Rows taken a second", len(tags) * SIZE / (time.monotonic() - started))
+            check("number of waiting cohorts", (await on.server.stats())["cohorts"]["evaluating"], len(tags))
+            await on.judge.release()
+            await in_lanes(LANES, work.collect, tags)
+            return await wind_up(on, redis, len(tags) * SIZE)
+
+
+async def flat_cost() -> bool:
+    """CPU a 3 KB row at ten times the load and history, median of three runs"""
+    costs: dict[int, list[float]] = {1: [], 10: []}
+    for times in [*costs] * 3:
+        async with gateway() as on:
+            costs[times].append(await cpu_ms_a_row(on, 128 * times, history=HISTORY * times, lanes=LANES * times))
+    for times, values in costs.items():
+        report(
+            f"{LANES * times * SIZE:,} rows in flight after {HISTORY * times:,} groups, ms", statistics.median(values)
+        )
+    return report("Ratio", statistics.median(costs[10]) / statistics.median(costs[1]), 1.3)
+
+
+async def flat_status() -> bool:
+    """CPU a status request, with 1,000 and 100,000 finished cohorts of one row stored"""
+    paths, costs = ("/v1/stats", "/v1/cohorts?limit=100"), {}
+    async with gateway() as on:
+        for stored, added in ((1000, 1000), (100_000, 99_000)):
+            await in_lanes(2, on.server.submit, _lone_rows(added))
+            check("number of cohorts", (await on.server.stats())["cohorts"]["completed"], stored)
+            for path in paths:
+                costs[path, stored] = statistics.median([await _cpu_ms_a_request(on, path) for _ in range(3)])
+                report(f"{path} with {stored:,}, ms", costs[path, stored])
+    return all([report(f"Ratio for {path}", costs[path, 100_000] / costs[path, 1000], 2) for path in paths])  # noqa: C419
+
+
+def _lone_rows(count: int) -> Iterator[list[dict[str, Any]]]:
+    for _ in range(count // 500):
+        yield [row for _ in range(500) for row in plain(new_id(), ["An answer."])]
+
+
+async def _cpu_ms_a_request(on: Bench, path: str, requests: int = 400) -> float:
+    before = on.server.process.cpu_s()
+    for _ in range(requests):
+        check("status", (await on.server.get(path)).status, 200)
+    return (on.server.process.cpu_s() - before) / requests * 1e3
+
+
+def main() -> int:
+    by_name = {part.__name__: part for part in (large_rows, many_rows, flat_cost, flat_status)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", nargs="+", choices=by_name, default=list(by_name), help="parts to run")
+    missed = 0
+    for name in parser.parse_args().only:
+        print(f"{name}: {by_name[name].__doc__}", flush=True)
+        missed += not asyncio.run(by_name[name]())
+    return min(missed, 1)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
