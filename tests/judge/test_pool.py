@@ -41,6 +41,26 @@ async def test_older_cohorts_go_first_and_a_cancelled_call_gives_up_its_turn():
     assert (order, pool.room()) == ([3, 4, 5], 1)
 
 
+async def test_an_urgent_cohort_goes_before_older_ones_with_the_calls_that_stand_in_line_too():
+    pool, order, young = pool_of(1, limit=1), [], Seat(9)
+    busy = await pool.acquire(young)
+
+    async def call(seat):
+        replica = await pool.acquire(seat)
+        order.append(seat.created)
+        pool.release(replica)
+
+    calls = [asyncio.create_task(call(seat)) for seat in (Seat(1), young, Seat(2))]
+    await asyncio.sleep(0)
+    pool.set_urgent(young, True)
+    calls.append(asyncio.create_task(call(young)))
+    await asyncio.sleep(0)
+    assert pool.room() == -4
+    pool.release(busy)
+    await asyncio.wait(calls)
+    assert (order, pool.room()) == ([9, 9, 1, 2], 1)
+
+
 async def test_a_failing_replica_is_avoided_then_probed_with_one_call():
     pool = pool_of(2, limit=9)
     failing, sound = pool.replicas

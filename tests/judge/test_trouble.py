@@ -136,17 +136,17 @@ async def test_the_judges_secret_is_sent_and_never_shown(own_gateway, judge, in_
 
 
 async def test_a_blip_does_not_start_the_deadlines_of_queued_cohorts(own_gateway, judge):
-    api = own_gateway(judge_max_concurrency=2, cohort_evaluation_timeout_s=2, judge_outage_timeout_s=60)
+    api = own_gateway(judge_max_concurrency=2, cohort_evaluation_timeout_s=5, judge_outage_timeout_s=60)
     groups = [new_id() for _ in range(25)]
     await judge.set(always=503)
     await api.submit([row for group in groups for row in plain(group, [f"{group} x", f"{group} y"])])
 
-    async def each_was_turned_away():
+    async def backoff_has_shuffled_the_calls():
         seen = await judge.seen()
-        return seen["calls"] - seen["repeated"] == 50
+        return seen["calls"] - seen["repeated"] == 50 and seen["calls"] >= 250
 
-    await until(each_was_turned_away)
-    await judge.set(delay_s=0.12)
+    await until(backoff_has_shuffled_the_calls)
+    await judge.set(delay_s=0.35)  # the backlog takes longer than one cohort may
     assert {(await api.cohort(group, wait=30))["state"] for group in groups} == {"completed"}
 
 

@@ -15,6 +15,10 @@ class EvaluationClock:
         self._stop = stop
         self._calls = int(running)
 
+    @property
+    def running(self) -> bool:
+        return self._calls > 0
+
     def call_sent(self) -> None:
         self._calls += 1
         if self._calls == 1:

@@ -100,11 +100,13 @@ class Judge:
             replica = await self.pool.acquire(case.seat, outage.avoid if outage else ())
             if clock := case.clock:
                 clock.call_sent()
+                self.pool.set_urgent(case.seat, True)
             try:
                 return await self._call(replica, case, pair, first, second)
             except JudgeUnavailable as error:
                 if clock and not isinstance(error, JudgeSilent):
                     clock.call_turned_away()
+                    self.pool.set_urgent(case.seat, clock.running)
                 replica.errors["unavailable"].inc()
                 replica.failed(str(error).partition(QUOTE_MARK)[0], error.retry_after_s)
                 trouble = str(error), error.retry_after_s
