@@ -3,9 +3,10 @@
 import asyncio
 import json
 
+import psutil
 import pytest
 
-from tests.rig.http import rewards
+from tests.rig.http import rewards, until
 from tests.rig.rows import cohort, expected
 
 
@@ -51,3 +52,15 @@ async def test_with_no_disk_to_spill_to_no_row_is_refused(own_gateway, redis, tm
     api, rows = own_gateway(redis, waiting_memory_mb=0, data_dir=str(tmp_path / "file" / "data")), cohort()
     assert rewards(await api.verify_all(rows)) == expected(rows)
     assert api.process.log().count("cannot write to data_dir") == 1
+
+
+async def test_a_burst_that_is_read_over_many_turns_strands_no_connection(own_gateway):
+    api = own_gateway(waiting_memory_mb=32)
+    groups = [cohort(extra={"padding": "x" * 1_000_000}) for _ in range(50)]
+    api.process.child.suspend()  # so that every socket is ready at once
+    burst = asyncio.gather(*(api.verify_all(rows) for rows in groups))
+    await until(lambda: sum(c.raddr[1:] == (api.process.port,) for c in psutil.Process().net_connections()) >= 200)
+    api.process.child.resume()
+    assert list(map(rewards, await burst)) == list(map(expected, groups))
+    again = [cohort() for _ in groups]  # on the same connections
+    assert list(map(rewards, await asyncio.gather(*map(api.verify_all, again)))) == list(map(expected, again))
