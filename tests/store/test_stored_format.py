@@ -1,4 +1,4 @@
-"""What a release stored opens whole in every later one. format_1.json is a real store's content: never regenerate it."""
+"""What a release stored opens whole in every later one. format_1.json came from a real store: never regenerate it."""
 
 import json
 import re
