@@ -1,5 +1,6 @@
 """Advantages for a flat batch of groups: the public function and its checks. The arithmetic is in `batch`."""
 
+import math
 from collections.abc import Iterable, Sized
 from typing import SupportsFloat, SupportsIndex
 
@@ -43,7 +44,10 @@ def compute_grouped_advantages(
 
 
 def _read_counts(name: str, counts: Iterable[SupportsIndex]) -> list[int]:
-    return [read_integer(f"{name}[{i}]", count, minimum=1) for i, count in enumerate(read_numbers(name, counts))]
+    return [
+        count if type(count) is int and count >= 1 else read_integer(f"{name}[{i}]", count, minimum=1)
+        for i, count in enumerate(read_numbers(name, counts))
+    ]
 
 
 def _read_baselines(
@@ -54,7 +58,10 @@ def _read_baselines(
     if sample_counts is None or reward_sums is None:
         raise ValueError("baseline_sample_counts and baseline_reward_sums go together. Give both, or neither.")
     counts = _read_counts("baseline_sample_counts", sample_counts)
-    sums = read_numbers("baseline_reward_sums", reward_sums)
+    sums = [
+        total if type(total) is float and math.isfinite(total) else read_number(f"baseline_reward_sums[{i}]", total)
+        for i, total in enumerate(read_numbers("baseline_reward_sums", reward_sums))
+    ]
     check_same_length("baseline_sample_counts", counts, "sample_counts", groups)
     check_same_length("baseline_reward_sums", sums, "sample_counts", groups)
-    return [read_number(f"baseline_reward_sums[{i}]", sums[i]) / count for i, count in enumerate(counts)]
+    return [total / count for total, count in zip(sums, counts, strict=True)]
