@@ -1,7 +1,7 @@
 """Every error that the gateway and its client raise on purpose.
 
 GatewayError                 carries a stable `code`; `api/errors.py` maps each code to an HTTP status
-    InvalidRow, InvalidRequest, BodyTooLarge, Unauthorized, NotFound
+    InvalidRow, InvalidRequest, BodyTooLarge, Unauthorized, NotFound, TextsNotKept
     PromptMismatch, StaleAttempt, SizeMismatch, SlotConflict
     WrongState
     JudgeFailed
@@ -44,6 +44,10 @@ class NotFound(GatewayError):
     code = "not_found"
 
 
+class TextsNotKept(GatewayError):
+    code = "texts_not_kept"
+
+
 class PromptMismatch(GatewayError):
     code = "prompt_mismatch"
 
@@ -65,7 +69,14 @@ class WrongState(GatewayError):
 
 
 class JudgeFailed(GatewayError):
+    """`quote` holds the judge's own words. They may repeat the prompt, so logs take `reason` alone."""
+
     code = "judge_failed"
+
+    def __init__(self, reason: str, quote: str = "") -> None:
+        super().__init__(with_quote(reason, quote))
+        self.reason = reason
+        self.quote = quote
 
 
 class StoreUnavailable(GatewayError):
@@ -78,3 +89,8 @@ class InvalidBatch(ValueError):
 
 class CannotStart(Exception):
     pass
+
+
+def with_quote(reason: str, quote: str) -> str:
+    """A reason as callers read it: with the judge's own words, if there are any."""
+    return f"{reason} It said: {quote}" if quote else reason

@@ -1,29 +1,40 @@
-"""The settings of `serve`. Their descriptions are the source of the settings page in the docs."""
+"""The settings of `serve`. Their descriptions are the source of the settings page in the docs.
 
-import json
+Users write one flat list of keys. Here they are sorted into the server's own, and those that make up a profile.
+"""
+
 import os
+from functools import cached_property
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
-from urllib.parse import urlsplit
+from typing import Any, Literal, Self
 
-from pydantic import ConfigDict, Field, SecretStr, field_validator, model_validator
+from pydantic import BaseModel, ConfigDict, Field, SecretStr, field_validator, model_validator
 
+from genrm_gateway.judge_settings import HeaderSecret, JudgeSettings, Seconds, SecondsOrZero
 from genrm_gateway.scoring.rules import ScoringRules
 
-_YEAR_S = 366 * 24 * 3600
-Seconds = Annotated[float, Field(gt=0, le=_YEAR_S)]
-Patience = Annotated[float, Field(ge=0, le=_YEAR_S)]
 
-_DEFAULT_SAMPLING: dict[str, Any] = ScoringRules.model_fields["genrm_responses_create_params"].default
+class Profile(BaseModel):
+    """One way of scoring, and the judge that does it."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", hide_input_in_errors=True)
+
+    name: str | None = None  # None for the top level
+    agents: list[str] = []
+    rules: ScoringRules
+    judge: JudgeSettings
+    num_rollouts_per_prompt: int = Field(default=16, ge=1, description="The size of a group whose rows give none.")
 
 
-class Settings(ScoringRules):
-    model_config = ConfigDict(extra="forbid", hide_input_in_errors=True)
+class Settings(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, hide_input_in_errors=True)
 
+    default: Profile
+    profiles: dict[str, Profile] = {}
     host: str = Field(default="127.0.0.1", min_length=1, description="The address to listen on.")
     port: int = Field(default=8400, ge=1, le=65535, description="The port to listen on.")
     workers: int = Field(default=1, ge=1, le=256, description="Processes that serve the port.")
-    api_key: SecretStr | None = Field(
+    api_key: HeaderSecret | None = Field(
         default=None, description="A bearer token for all but `/`, `/health`, `/ready` and the static page."
     )
 
@@ -35,34 +46,27 @@ class Settings(ScoringRules):
         description="Holds the embedded store and spilled bodies. Unset: `$XDG_STATE_HOME/genrm-gateway/PORT`.",
     )
     namespace: str = Field(default="default", description="Keeps runs apart on one Redis. Any name without braces.")
-    store_outage_timeout_s: Patience = Field(default=120, description="How long a row waits for Redis to come back.")
+    store_outage_timeout_s: SecondsOrZero = Field(
+        default=120, description="How long a row waits for Redis to come back."
+    )
     lease_s: Seconds = Field(default=15, description="How long a silent gateway keeps the cohorts that it judges.")
 
-    judge_urls: list[str] = Field(default=[], description="The judge's replicas, each ending in `/v1`. Required.")
-    judge_api_key: SecretStr | None = Field(default=None, description="A bearer token for the judge.")
-    judge_start: Literal["complete", "eager"] = Field(
-        default="complete", description="Judge a cohort once it is complete, or each pair once both its rows exist."
-    )
-    judge_max_concurrency: int = Field(
-        default=1024, ge=1, description="Calls in flight to each judge URL, divided among the workers."
-    )
-    judge_request_timeout_s: Seconds = Field(default=900, description="The longest that one judge call may take.")
-    judge_outage_timeout_s: Patience = Field(default=600, description="How long a failing call is tried again.")
-    genrm_parse_retry_sleep_s: Patience = Field(default=0.2, description="The first pause before a call is repeated.")
-
-    num_rollouts_per_prompt: int = Field(default=16, ge=1, description="The size of a group whose rows give none.")
     cohort_collection_timeout_s: Seconds = Field(default=1800, description="From a cohort's first row to its last.")
     cohort_evaluation_timeout_s: Seconds = Field(
-        default=1800, description="From a complete cohort's first judge call to its rewards."
+        default=1800, description="From a complete cohort's first judge call to its rewards, less time in our queue."
     )
     cohort_result_ttl_s: Seconds = Field(default=21600, description="How long a finished group is remembered.")
 
     max_group_size: int = Field(default=256, ge=1, le=4096, description="The largest group that is accepted.")
     max_body_mb: float = Field(default=64, gt=0, description="The largest request body, in MiB.")
+    max_batch_rows: int = Field(default=16384, ge=1, description="The most rows in one request.")
     waiting_memory_mb: float = Field(
         default=1024,
         ge=0,
-        description="MiB of waiting rows in memory, divided among the workers. The rest go to files.",
+        description="MiB of waiting rows and unread replies in memory, divided among the workers. The rest go to files.",
+    )
+    keep_texts_mb: float = Field(
+        default=0, ge=0, le=2**20, description="MiB of Redis for the texts of the newest finished cohorts."
     )
 
     log_level: Literal["debug", "info", "warning", "error"] = Field(
@@ -73,49 +77,22 @@ class Settings(ScoringRules):
         default=None, description="A file that gets one JSON line for each finished cohort, with all its texts."
     )
 
-    @property
-    def rules(self) -> ScoringRules:
-        return ScoringRules(**{name: getattr(self, name) for name in ScoringRules.model_fields})
+    @cached_property
+    def all_profiles(self) -> list[Profile]:
+        return [self.default, *self.profiles.values()]
 
     @property
     def folder(self) -> Path:
         state_home = Path(os.environ.get("XDG_STATE_HOME") or "~/.local/state")
         return (self.data_dir or state_home / "genrm-gateway" / str(self.port)).expanduser().absolute()
 
-    @field_validator("judge_urls", mode="before")
+    @model_validator(mode="before")
     @classmethod
-    def _list_from_text(cls, value: Any) -> Any:
-        if not isinstance(value, str):
-            return value
-        return json.loads(value) if value.startswith("[") else value.replace(",", " ").split()
-
-    @field_validator("judge_urls")
-    @classmethod
-    def _openai_style_urls(cls, urls: list[str]) -> list[str]:
-        urls = [url.strip().rstrip("/") for url in urls]
-        for number, url in enumerate(urls, 1):
-            if not _is_judge_url(url):
-                raise ValueError(f"URL {number} must look like http://HOST:PORT/v1, with /v1 at its end")
-        return list(dict.fromkeys(urls))
-
-    @field_validator("genrm_responses_create_params", mode="before")
-    @classmethod
-    def _over_default_sampling(cls, value: Any) -> Any:
-        given = json.loads(value) if isinstance(value, str) else value
-        if not isinstance(given, dict):
-            return given
-        merged = json.loads(json.dumps(_DEFAULT_SAMPLING | given, default=str))  # YAML has dates, and JSON has none
-        return {key: setting for key, setting in merged.items() if setting is not None and key != "input"}
-
-    @field_validator("judge_template")
-    @classmethod
-    def _template_text(cls, value: str | None) -> str | None:
-        if value is None or "{{" in value:
-            return value
-        try:
-            return Path(value).expanduser().read_text(encoding="utf-8-sig")
-        except (OSError, UnicodeError) as error:
-            raise ValueError(f"it holds no {{{{ variable }}}}, and cannot be read as a UTF-8 file ({error})") from None
+    def _from_flat_keys(cls, given: dict[str, Any]) -> dict[str, Any]:
+        top = {name: value for name, value in given.items() if name in PROFILE_FIELDS}
+        own = {name: value for name, value in given.items() if name not in PROFILE_FIELDS}
+        profiles = {name: _profile(name, _laid_over(top, keys)) for name, keys in own.get("profiles", {}).items()}
+        return own | {"default": _profile(None, top), "profiles": profiles}
 
     @field_validator("namespace")
     @classmethod
@@ -124,31 +101,78 @@ class Settings(ScoringRules):
             raise ValueError("use printable text without braces")
         return value
 
-    @field_validator("api_key", "judge_api_key")
-    @classmethod
-    def _usable_in_a_header(cls, value: SecretStr | None) -> SecretStr | None:
-        if value is not None and not ((key := value.get_secret_value()).isascii() and key.isprintable()):
-            raise ValueError("use printable ASCII characters, since it travels in an HTTP header")
-        return value
-
     @model_validator(mode="after")
     def _consistent(self) -> Self:
-        if not self.judge_urls:
-            raise ValueError(
+        for profile in self.all_profiles:
+            if problem := self._problem_with(profile):
+                raise ValueError(problem if profile.name is None else f"In the profile {profile.name}: {problem}")
+        _check_agents(self.all_profiles)
+        _check_shared_limits(self.all_profiles)
+        return self
+
+    def _problem_with(self, profile: Profile) -> str | None:
+        if not profile.judge.judge_urls:
+            return (
                 "No judge is set. Pass --judge-url http://HOST:PORT/v1, or set judge_urls. "
                 "To try the gateway without a judge, run `genrm-gateway demo`"
             )
-        if self.num_rollouts_per_prompt > self.max_group_size:
-            raise ValueError("num_rollouts_per_prompt is above max_group_size. Raise max_group_size")
-        if self.workers > self.judge_max_concurrency:
-            raise ValueError("judge_max_concurrency is divided among the workers, so it must be at least workers")
-        return self
+        if profile.num_rollouts_per_prompt > self.max_group_size:
+            return "num_rollouts_per_prompt is above max_group_size. Raise max_group_size"
+        if self.workers > profile.judge.judge_max_concurrency:
+            return "judge_max_concurrency is divided among the workers, so it must be at least workers"
+        if profile.name is not None and not (0 < len(profile.name) <= 100 and profile.name.isprintable()):
+            return "a profile's name must be 1 to 100 printable characters"
+        return None
 
 
-def _is_judge_url(url: str) -> bool:
-    try:
-        parts = urlsplit(url)
-        reachable = parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0
-    except ValueError:  # its text may quote a password
-        return False
-    return reachable and url.endswith("/v1") and not parts.query and not parts.fragment
+PROFILE_FIELDS = {
+    **JudgeSettings.model_fields,
+    "num_rollouts_per_prompt": Profile.model_fields["num_rollouts_per_prompt"],
+    **ScoringRules.model_fields,
+}
+"""The keys that a profile may lay over the top level."""
+
+FIELDS = {name: field for name, field in Settings.model_fields.items() if name != "default"} | PROFILE_FIELDS
+"""Every key that users may write."""
+
+_SAMPLING = "genrm_responses_create_params"
+_OF_ONE_JUDGE = ("judge_model", "judge_api_key", "judge_headers")
+
+
+def _laid_over(top: dict[str, Any], own: dict[str, Any]) -> dict[str, Any]:
+    # A key or a model name that was meant for one judge must not be sent to another.
+    inherited = {name: value for name, value in top.items() if "judge_urls" not in own or name not in _OF_ONE_JUDGE}
+    keys = inherited | own
+    if isinstance(top.get(_SAMPLING), dict) and isinstance(own.get(_SAMPLING), dict):
+        keys[_SAMPLING] = top[_SAMPLING] | own[_SAMPLING]
+    return {name: value for name, value in keys.items() if value is not None}
+
+
+def _profile(name: str | None, keys: dict[str, Any]) -> dict[str, Any]:
+    rest = dict(keys)
+    rules = {key: rest.pop(key) for key in keys if key in ScoringRules.model_fields}
+    judge = {key: rest.pop(key) for key in keys if key in JudgeSettings.model_fields}
+    if _SAMPLING in rules and isinstance(sampling := rules[_SAMPLING], dict):
+        merged = ScoringRules.model_fields[_SAMPLING].default | sampling
+        rules[_SAMPLING] = {key: value for key, value in merged.items() if value is not None and key != "input"}
+    return rest | {"name": name, "rules": rules, "judge": judge}
+
+
+def _check_agents(profiles: list[Profile]) -> None:
+    owners: dict[str, str | None] = {}
+    for profile in profiles:
+        for agent in profile.agents:
+            if (owner := owners.setdefault(agent, profile.name)) != profile.name:
+                raise ValueError(f"The agent {agent} is in the profiles {owner} and {profile.name}. Keep it in one")
+
+
+def _check_shared_limits(profiles: list[Profile]) -> None:
+    first_users: dict[str, Profile] = {}
+    for profile in profiles:
+        for url in profile.judge.judge_urls:
+            first = first_users.setdefault(url, profile)
+            if first.judge.judge_max_concurrency != profile.judge.judge_max_concurrency:
+                raise ValueError(
+                    f"The profile {profile.name} shares a judge URL with {first.name or 'the top level'}, but has "
+                    "another judge_max_concurrency. They share one limit, so give both the same"
+                )

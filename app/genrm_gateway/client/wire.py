@@ -10,6 +10,7 @@ from genrm_gateway.rollouts.answer import read_texts
 from genrm_gateway.rollouts.codec import decode_row
 from genrm_gateway.rollouts.identity import MAX_COUNT, read_identity
 from genrm_gateway.rollouts.prompt import read_prompt
+from genrm_gateway.rollouts.reading_rules import ReadingRules
 from genrm_gateway.rollouts.rollout import RowLimits, read_rollout
 
 # The gateway knows its default and largest group size. It checks those itself.
@@ -43,7 +44,7 @@ def to_wire(row: Any) -> WireRow:
         "reasoning": reasoning or None,
     }
     body = _encode(fields | _prompt_fields(row))
-    rollout = read_rollout(decode_row(body), _ANY_SIZE)
+    rollout = read_rollout(decode_row(body), _ANY_SIZE, ReadingRules())
     return WireRow(rollout.group_id, rollout.group_attempt, rollout.rollout_index, rollout.fingerprint, body)
 
 

@@ -1,19 +1,25 @@
 """The part of a response that is judged."""
 
-from dataclasses import dataclass
 from typing import Any
+
+import msgspec
 
 from genrm_gateway.errors import InvalidRow
 from genrm_gateway.rollouts.codec import whole_text
 from genrm_gateway.rollouts.prompt import optional_text
 
 
-@dataclass(frozen=True, slots=True)
-class Answer:
-    """The final answer. Of the policy's reasoning only the stripped length is kept. This is stored format."""
+class Answer(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
+    """A response as the judge sees it, and what shaping needs to know of it. This is stored format."""
 
     text: str
-    reasoning_length: int = 0
+    reasoning_length: int = 0  # of the stripped reasoning, which is not kept
+    written_length: int | None = None  # of the policy's text and its calls' arguments; None: that of stripped `text`
+    own_text: str | None = None  # the policy's text without labels, calls or results; None: `text`
+    truncated: bool = False  # the token limit cut it off
+    has_other_side: bool = False  # it shows a turn or a tool result that the policy did not write
+    images: tuple[str, ...] = ()  # the URLs to send, in the order of their marks in `text`
+    omitted_images: int = 0
 
 
 def read_answer(response: Any, reasoning: Any = None) -> Answer:

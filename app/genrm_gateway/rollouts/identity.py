@@ -38,6 +38,15 @@ def read_task_index(row: Mapping[str, Any]) -> int | None:
     return _either_spelling(row, "task_index", _count)
 
 
+def read_profile_names(row: Mapping[str, Any]) -> tuple[str | None, str | None]:
+    """The profile that a row names, and its agent."""
+    profile, agent = row.get("judge_profile"), row.get("agent_ref")
+    if profile is not None and not isinstance(profile, str):
+        raise InvalidRow(f"judge_profile is {reprlib.repr(profile)}. Give a profile's name as text, or leave it out.")
+    name = agent.get("name") if isinstance(agent, dict) else None
+    return whole_text(profile) if profile else None, whole_text(name) if isinstance(name, str) else None
+
+
 def derive_group_id(row: Mapping[str, Any], prompt_fingerprint: str) -> str:
     """The id of a row that brings none, as the rows of Gym's own collector do. This is stored format."""
     if (task_index := read_task_index(row)) is not None:

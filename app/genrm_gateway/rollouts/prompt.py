@@ -1,8 +1,9 @@
 """What a group's rows must share, and the part of it that the judge sees."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import Any
+
+import msgspec
 
 from genrm_gateway.errors import InvalidRow
 from genrm_gateway.rollouts.codec import fingerprint, whole_text
@@ -10,13 +11,23 @@ from genrm_gateway.rollouts.codec import fingerprint, whole_text
 _TEXT_PARTS = ("input_text", "output_text", "text")
 
 
-@dataclass(frozen=True, slots=True)
-class Prompt:
+class RubricItem(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
+    id: int | str
+    text: str | None = None  # None: the row gave only `expected_rubric_ids`, and the principle holds the texts
+    weight: float = 1.0
+
+
+class Prompt(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
     """The texts that the judge needs. This is stored format."""
 
     conversation: list[dict[str, str]]
     principle: str | None = None
     baseline: str | None = None
+    reference: str | None = None
+    rubric: tuple[RubricItem, ...] = ()
+    images: tuple[str, ...] = ()  # the URLs to send, in the order of their marks in `conversation`
+    omitted_images: int = 0
+    has_question: bool = True  # it holds text beside tool lists and image marks
 
 
 def read_prompt(row: Mapping[str, Any]) -> tuple[Prompt, str]:

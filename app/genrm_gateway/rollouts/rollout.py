@@ -8,13 +8,13 @@ from genrm_gateway.rollouts.answer import Answer, read_answer
 from genrm_gateway.rollouts.codec import fingerprint
 from genrm_gateway.rollouts.identity import derive_group_id, read_identity
 from genrm_gateway.rollouts.prompt import Prompt, read_prompt
+from genrm_gateway.rollouts.reading_rules import ReadingRules
 
 
 @dataclass(frozen=True, slots=True)
 class RowLimits:
     default_size: int
     max_size: int
-    needs_baseline: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,16 +28,17 @@ class Rollout:
     prompt_fingerprint: str
     answer: Answer
     fingerprint: str  # covers the prompt too: a deleted group may come back with another prompt and the same answer
+    context_fingerprint: str = ""  # of the parts of the prompt that only the server checks; "" if it has none
 
 
-def read_rollout(row: dict[str, Any], limits: RowLimits) -> Rollout:
+def read_rollout(row: dict[str, Any], limits: RowLimits, rules: ReadingRules, profile: str | None = None) -> Rollout:
     identity = read_identity(row)
     size = limits.default_size if identity.group_size is None else identity.group_size
     if not 1 <= size <= limits.max_size:
         raise InvalidRow(f"_ng_group_size is {size}. Give 1 to {limits.max_size}, or raise max_group_size.")
     index = _checked_index(identity.rollout_index, size)
     prompt, prompt_fingerprint = read_prompt(row)
-    if limits.needs_baseline and prompt.baseline is None:
+    if rules.needs_baseline and prompt.baseline is None:
         raise InvalidRow(
             "comparison_mode is fixed_baseline, and the row has no baseline_response. "
             "Put it in responses_create_params.metadata, or at the top of a plain row."

@@ -1,57 +1,81 @@
-"""From a cohort's verdicts to its rewards."""
+"""From a cohort's judgments to its rewards."""
 
 import math
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
-from genrm_gateway.scoring.pairings import BASELINE, Pair
+from genrm_gateway.errors import JudgeFailed
+from genrm_gateway.rollouts.answer import Answer
+from genrm_gateway.scoring.calls import BASELINE, Call, Judgment
+from genrm_gateway.scoring.plan import counted
 from genrm_gateway.scoring.rules import ScoringRules
 from genrm_gateway.scoring.shaping import shape
-from genrm_gateway.scoring.verdict import Verdict
 
 
 @dataclass(frozen=True, slots=True)
 class Rewards:
-    """Each list has one entry a slot, which is None if the slot is masked: it has no comparison."""
+    """By slot. A masked slot has an entry in `mask_reasons`, and none in the others."""
 
-    rewards: list[float | None]
-    base_scores: list[float | None]  # after the tie-break, before shaping
-    scores: list[float | None]  # plain means of the judge's scores
-    metrics: dict[str, float]  # empty if there is no verdict
+    rewards: dict[int, float]
+    base_scores: dict[int, float]  # before shaping
+    scores: dict[int, float]  # plain means of the judge's scores
+    mask_reasons: dict[int, str]
+    parse_failure_rate: float  # the share of calls that stayed unusable
+    metrics: dict[str, float]  # those that Gym gives with /compare; empty if no call has scores
 
 
-def compute_rewards(
-    answers: Sequence[str], reasoning_lengths: Sequence[int], verdicts: Mapping[Pair, Verdict], rules: ScoringRules
+def check_tolerated(call: Call, judgment: Judgment, rules: ScoringRules) -> None:
+    """Raise JudgeFailed if this one judgment fails its cohort."""
+    if judgment.trouble and rules.on_unusable_verdict == "fail":
+        slots = " and ".join(map(str, call.slots))
+        reason = f"Slots {slots} have no verdict, and on_unusable_verdict is fail. {judgment.reason}"
+        raise JudgeFailed(reason, judgment.quote)
+
+
+def rewards(
+    answers: Mapping[int, Answer], judgments: Mapping[Call, Judgment], rules: ScoringRules, prompt_length: int = 0
 ) -> Rewards:
-    """`answers` are as written and `reasoning_lengths` are of stripped text. Left-out comparisons are absent."""
-    size = len(answers)
-    if size == 1 and rules.comparison_mode != "fixed_baseline":
-        return Rewards([rules.default_score], [rules.default_score], [rules.default_score], {})
+    """Raises JudgeFailed if no slot has a reward."""
+    if len(answers) == 1 and rules.comparison_mode != "fixed_baseline":
+        alone = dict.fromkeys(answers, rules.default_score)
+        return Rewards(alone, alone, alone, {}, 0.0, {})
+    planned = counted(answers, judgments, rules)
+    scored = {call: judgment for call, judgment in planned.items() if judgment.scores}
+    troubled = {call: judgment for call, judgment in planned.items() if judgment.trouble}
+    for call, judgment in troubled.items():
+        check_tolerated(call, judgment, rules)
+    if planned and not scored:
+        first = next(iter(troubled.values()))
+        raise JudgeFailed(f"No comparison has a verdict. {first.reason}", first.quote)
 
-    scores, base_scores = _mean_scores(verdicts)
+    scores, base_scores = _mean_scores(scored)
     judged = sorted(base_scores)
     shaped = shape(
         [base_scores[slot] for slot in judged],
-        [answers[slot] for slot in judged],
-        [reasoning_lengths[slot] for slot in judged],
+        [answers[slot].text for slot in judged],
+        [answers[slot].reasoning_length for slot in judged],
         rules,
     )
-    rewards = dict(zip(judged, shaped, strict=True))
+    masks = {
+        slot: JudgeFailed(f"No comparison of this answer has a verdict. {judgment.reason}", judgment.quote).detail
+        for call, judgment in troubled.items()
+        for slot in call.slots
+        if slot != BASELINE and slot not in scores
+    }
+    unusable = sum(judgment.trouble == "unusable" for judgment in troubled.values()) / max(len(planned), 1)
     return Rewards(
-        rewards=[rewards.get(slot) for slot in range(size)],
-        base_scores=[base_scores.get(slot) for slot in range(size)],
-        scores=[scores.get(slot) for slot in range(size)],
-        metrics=_metrics(verdicts.values()),
+        dict(zip(judged, shaped, strict=True)), base_scores, scores, masks, unusable, _metrics(scored.values())
     )
 
 
-def _mean_scores(verdicts: Mapping[Pair, Verdict]) -> tuple[dict[int, float], dict[int, float]]:
+def _mean_scores(judgments: Mapping[Call, Judgment]) -> tuple[dict[int, float], dict[int, float]]:
     """Each judged slot's mean score, without the tie-break and with it."""
     plain: dict[int, list[float]] = {}
     tie_broken: dict[int, list[float]] = {}
-    for pair, verdict in verdicts.items():
-        lean = verdict.lead if verdict.score_1 == verdict.score_2 else 0.0
-        for slot, score, gain in ((pair.first, verdict.score_1, lean), (pair.second, verdict.score_2, -lean)):
+    for call, judgment in judgments.items():
+        scores = judgment.scores or ()
+        lean = 3.5 - judgment.ranking if judgment.ranking is not None and scores[0] == scores[1] else 0.0
+        for slot, score, gain in zip(call.slots, scores, (lean, -lean), strict=True):
             if slot != BASELINE:
                 plain.setdefault(slot, []).append(score)
                 tie_broken.setdefault(slot, []).append(score + gain)
@@ -61,18 +85,18 @@ def _mean_scores(verdicts: Mapping[Pair, Verdict]) -> tuple[dict[int, float], di
     )
 
 
-def _metrics(verdicts: Collection[Verdict]) -> dict[str, float]:
-    if not verdicts:
+def _metrics(judgments: Collection[Judgment]) -> dict[str, float]:
+    if not judgments:
         return {}
-    scores = [score for verdict in verdicts for score in (verdict.score_1, verdict.score_2)]
+    scores = [score for judgment in judgments for score in judgment.scores or ()]
     mean = _mean(scores)
     return {
         "mean_individual_score": mean,
         "std_individual_score": math.sqrt(_mean([(score - mean) ** 2 for score in scores])),
-        "tiebreak_usage_rate": sum(verdict.score_1 == verdict.score_2 for verdict in verdicts) / len(verdicts),
+        "tiebreak_usage_rate": sum(len(set(each.scores or ())) == 1 for each in judgments) / len(judgments),
     }
 
 
 def _mean(values: Sequence[float]) -> float:
-    # fsum rounds once, so the order of the verdicts cannot move a score across the bonus bar.
+    # fsum rounds once, so the order of the judgments cannot move a score across the bonus bar.
     return math.fsum(values) / len(values)

@@ -1,14 +1,17 @@
 """Every setting that changes a reward. A cohort keeps the rules of its first row."""
 
+from functools import cached_property
 from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from genrm_gateway.rollouts.reading_rules import ImageHandling, ReadingRules, View
+
 
 class ScoringRules(BaseModel):
-    """Stored with each cohort, so a new field needs a default that keeps the old behaviour."""
+    """Stored with each cohort. A gateway that meets a key or value that it does not know leaves the cohort to others."""
 
-    model_config = ConfigDict(frozen=True, allow_inf_nan=False)
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
     judge_api: Literal["genrm", "gym", "chat"] = Field(
         default="genrm", description="`genrm`: a GenRM on vLLM. `gym`: Gym's `genrm_model`. `chat`: any instruct model."
@@ -31,11 +34,31 @@ class ScoringRules(BaseModel):
         default=None, description="The principle for rows that bring none. Unset: our own wording, which is not Gym's."
     )
 
+    judge_view: View = Field(
+        default="transcript", description="Show all that the policy did, its last message, or what Gym shows."
+    )
+    split_reasoning: bool = Field(default=True, description="Take `<think>` reasoning out of messages.")
+    tool_result_max_chars: int = Field(default=20_000, ge=1, description="A longer tool result loses its middle.")
+    use_reference: bool = Field(default=False, description="Show the row's `reference_answer` or `expected_answer`.")
+    judge_images: ImageHandling = Field(
+        default="omit", description="Put a mark for each image, send it (`chat` only), or fail the cohort."
+    )
+
     comparison_mode: Literal["rollout_cohort", "fixed_baseline"] = Field(
         default="rollout_cohort", description="Compare answers with their siblings, or each with `baseline_response`."
     )
-    comparison_strategy: Literal["circular", "all_pairs"] = Field(
+    comparison_strategy: Literal["circular", "all_pairs", "balanced"] = Field(
         default="circular", description="Which siblings are compared: each with the next, or each with every other."
+    )
+    views_per_answer: int = Field(default=4, ge=2, le=64, description="For `balanced`: how often each answer is shown.")
+    answers_per_call: int = Field(default=2, ge=1, le=16, description="For `chat`: 1 is pointwise, 3 or more listwise.")
+    score_source: Literal["overall", "rubric_mean"] = Field(
+        default="overall", description="Take the reply's overall verdict, or the mean of its rubrics."
+    )
+    merge_identical_answers: bool = Field(default=True, description="Equal answers get equal scores.")
+    score_single_answers: bool = Field(default=False, description="Judge a cohort of one against itself.")
+    on_collection_timeout: Literal["fail", "judge_received"] = Field(
+        default="fail", description="`judge_received`: judge the rows that came, if they are more than half."
     )
     num_judges_per_comparison: int = Field(default=1, ge=1, le=64, description="How often each pair is judged.")
     balance_positions: bool = Field(default=True, description="Give each answer both positions equally often.")
@@ -45,9 +68,13 @@ class ScoringRules(BaseModel):
     )
     genrm_parse_retries: int = Field(default=3, ge=0, description="How often an unusable reply is asked for again.")
     default_score: float = Field(default=3.0, description="The reward in a cohort of one, and the score filled in.")
+    truncated_score: float | None = Field(default=None, description="The base score of an answer that was cut off.")
+    overlong_score: float | None = Field(
+        default=None, description="The base score of an answer that overflows the judge."
+    )
     default_ranking: float = Field(default=3.5, description="The ranking filled in for an unusable verdict.")
 
-    aggregator_method: Literal["simple_tiebreaker"] = Field(
+    aggregator_method: Literal["simple_tiebreaker", "least_squares"] = Field(
         default="simple_tiebreaker", description="How verdicts become rewards. There is one method, as in Gym."
     )
     top_percentile: float = Field(
@@ -60,3 +87,15 @@ class ScoringRules(BaseModel):
     group_reasoning_length_penalty_coeff: float = Field(default=0.0, description="Weight against long reasoning.")
     group_answer_length_penalty_coeff: float = Field(default=0.0, description="Weight against long answers.")
     group_style_penalty_coeff: float = Field(default=0.0, description="Weight against dense Markdown and emoji.")
+
+    @cached_property
+    def reading(self) -> ReadingRules:
+        return ReadingRules(
+            view=self.judge_view,
+            split_reasoning=self.split_reasoning,
+            tool_result_max_chars=self.tool_result_max_chars,
+            use_reference=self.use_reference,
+            images=self.judge_images,
+            needs_rubric=self.score_source == "rubric_mean",
+            needs_baseline=self.comparison_mode == "fixed_baseline",
+        )

@@ -45,8 +45,8 @@ class CompletionsApi:
         content, usage = choice["message"].get("content"), payload.get("usage")
         return Reply(
             text=content if isinstance(content, str) else joined_text(content, "text"),
-            finished=choice.get("finish_reason") == "stop",
-            overflow=False,
+            ending="finished" if choice.get("finish_reason") == "stop" else "cut_off",
+            reasoning="",
             input_tokens=token_count(usage, "prompt_tokens"),
             output_tokens=token_count(usage, "completion_tokens"),
         )

@@ -33,10 +33,11 @@ class GymApi:
         status, usage = payload.get("status"), payload.get("usage")
         # Gym turns vLLM's refusal into an empty 200. A judge that ran out of tokens has reasoning or usage to show.
         is_empty = not text and not of_type(payload["output"], "reasoning")
+        overflowed = status == "incomplete" and is_empty and not usage
         return Reply(
             text=text,
-            finished=status == "completed",
-            overflow=status == "incomplete" and is_empty and not usage,
+            ending="finished" if status == "completed" else "overflow" if overflowed else "cut_off",
+            reasoning="",
             input_tokens=token_count(usage, "input_tokens"),
             output_tokens=token_count(usage, "output_tokens"),
         )

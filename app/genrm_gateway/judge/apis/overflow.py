@@ -6,6 +6,13 @@ from typing import Any
 
 import msgspec
 
+from genrm_gateway.judge.apis.protocol import ErrorMeaning
+
+_ADVICE = {
+    401: "Check judge_api_key.",
+    403: "Check judge_api_key.",
+    404: "Check judge_urls, judge_api and judge_model.",
+}
 _STATUSES = frozenset({400, 413, 422})
 # Validation errors repeat the request under these keys, and an answer may well discuss context lengths.
 _ECHOES = frozenset({"input", "body"})
@@ -19,6 +26,14 @@ _WORDINGS = (
     r"(?:prompt|input) is too long",  # hosted APIs
 )
 _SAYS_TOO_LONG = re.compile("|".join(_WORDINGS), re.IGNORECASE)
+
+
+def classify_error(status: int, body: str) -> ErrorMeaning:
+    if status in (408, 429) or status >= 500:
+        return ErrorMeaning("outage")
+    if says_overflow(status, body):
+        return ErrorMeaning("overflow")
+    return ErrorMeaning("refused", _ADVICE.get(status, "Check judge_api and the sampling settings."))
 
 
 def says_overflow(status: int, body: str) -> bool:

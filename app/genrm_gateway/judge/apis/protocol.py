@@ -1,8 +1,11 @@
 """What every judge API takes and gives."""
 
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any, Literal, Protocol
 
+from genrm_gateway.rollouts.answer import Answer
+from genrm_gateway.rollouts.prompt import Prompt
+from genrm_gateway.scoring.calls import Call
 from genrm_gateway.scoring.rules import ScoringRules
 
 DEFAULT_PRINCIPLE = (
@@ -14,22 +17,30 @@ DEFAULT_PRINCIPLE = (
 
 @dataclass(frozen=True, slots=True)
 class Question:
-    """One ordered pair to judge."""
+    """What one call asks the judge."""
 
     rules: ScoringRules
     model: str | None
-    conversation: list[dict[str, str]]
-    principle: str | None  # the row's own
-    first: str
-    second: str
+    prompt: Prompt
+    answers: tuple[Answer, ...]  # in the order shown
+    call: Call
+
+    @property
+    def conversation(self) -> list[dict[str, str]]:
+        return self.prompt.conversation
+
+    @property
+    def ranked(self) -> bool:
+        """Whether the judge is asked to rank a pair, and not only to score answers."""
+        return self.rules.answers_per_call == 2
 
     def texts(self) -> dict[str, str]:
         """What the judge sees after the conversation, in order, under the names that every API uses."""
         texts = {}
         if self.rules.use_principle:
-            texts["principle"] = self.principle or self.rules.default_principle or DEFAULT_PRINCIPLE
-        texts["response_1"] = _shown(self.first)
-        texts["response_2"] = _shown(self.second)
+            texts["principle"] = self.prompt.principle or self.rules.default_principle or DEFAULT_PRINCIPLE
+        for place, answer in enumerate(self.answers, 1):
+            texts[f"response_{place}"] = _shown(answer.text)
         return texts
 
 
@@ -37,15 +48,26 @@ def _shown(answer: str) -> str:
     return "None" if not answer or answer.isspace() else answer
 
 
+Ending = Literal["finished", "cut_off", "overflow", "filtered", "outage"]
+
+
 @dataclass(frozen=True, slots=True)
 class Reply:
-    """A judge's reply, less its reasoning."""
+    """The body of a 200."""
 
-    text: str
-    finished: bool  # the judge ended it, and not the token limit or a filter
-    overflow: bool  # the question did not fit the judge's context
+    ending: Ending
+    text: str  # for an error inside the 200, the server's words
+    reasoning: str  # if the server has split it off
     input_tokens: int
     output_tokens: int
+
+
+@dataclass(frozen=True, slots=True)
+class ErrorMeaning:
+    """What a reply with an error status means."""
+
+    kind: Literal["outage", "refused", "overflow", "filtered"]
+    advice: str = ""  # how to mend a refusal
 
 
 class JudgeApi(Protocol):

@@ -9,6 +9,9 @@ from jinja2 import StrictUndefined, Template, TemplateSyntaxError, meta
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 from genrm_gateway.judge.apis.protocol import Question
+from genrm_gateway.rollouts.answer import Answer
+from genrm_gateway.rollouts.prompt import Prompt
+from genrm_gateway.scoring.calls import Call
 from genrm_gateway.scoring.rules import ScoringRules
 
 DEFAULT_TEMPLATE = files("genrm_gateway.judge.apis").joinpath("prompt.jinja").read_text(encoding="utf-8")
@@ -55,12 +58,13 @@ def check_template(text: str) -> None:
 
 def _try_out(rules: ScoringRules) -> None:
     # Digits come through filters such as `upper` and `tojson` unchanged.
-    question = Question(rules, None, [{"role": "user", "content": "Name a number."}], None, "7310582", "9046217")
+    asked = Prompt([{"role": "user", "content": "Name a number."}])
+    question = Question(rules, None, asked, (Answer("7310582"), Answer("9046217")), Call((0, 1), 0))
     try:
         prompt = render_prompt(question)
     except Exception as error:  # an expression in a template can raise anything
         raise ValueError(f"the template fails on a sample pair: {_one_line(error)}") from error
-    for name, answer in (("response_1", question.first), ("response_2", question.second)):
+    for name, answer in (("response_1", question.answers[0].text), ("response_2", question.answers[1].text)):
         if answer not in prompt:
             raise ValueError(f"the template leaves out {name}, so the judge would not see that answer")
 

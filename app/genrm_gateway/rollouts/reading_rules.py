@@ -1,0 +1,20 @@
+"""The settings that decide how a row is turned into the texts that the judge sees."""
+
+from typing import Literal
+
+import msgspec
+
+View = Literal["transcript", "last_message", "gym"]
+ImageHandling = Literal["omit", "send", "fail"]
+
+
+class ReadingRules(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """Stored with each cohort, so that all its rows are read alike, whichever gateway takes them."""
+
+    view: View = "transcript"
+    split_reasoning: bool = True
+    tool_result_max_chars: int = 20_000
+    use_reference: bool = False
+    images: ImageHandling = "omit"
+    needs_rubric: bool = False
+    needs_baseline: bool = False

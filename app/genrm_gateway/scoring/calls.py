@@ -1,0 +1,32 @@
+"""One judge call, and what came of it."""
+
+from typing import Literal, NamedTuple
+
+import msgspec
+
+BASELINE = -1
+"""Stands for the baseline response where a call would name a slot."""
+
+Trouble = Literal["unusable", "overflow", "filtered"]
+
+
+class Call(NamedTuple):
+    """The slots that the judge is shown, in that order. A repeat of the same call takes the next pass."""
+
+    slots: tuple[int, ...]
+    pass_index: int
+
+
+class Judgment(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
+    """One score for each answer shown, or the trouble that left none. This is stored format.
+
+    With trouble there are scores only if `on_unusable_verdict` fills them in.
+    """
+
+    scores: tuple[float, ...] | None = None
+    ranking: float | None = None
+    trouble: Trouble | None = None
+    reason: str = ""
+    quote: str = ""  # the judge's own words about the trouble; they may repeat the prompt, so logs leave them out
+    unusable_replies: int = 0
+    ranked: bool = True  # the judge was asked to rank a pair, and not only to score answers
