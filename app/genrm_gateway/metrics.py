@@ -26,21 +26,23 @@ ROWS = _counter("rows", "Rows received: accepted, duplicate, or the code that th
 WAITERS = _gauge("waiters", "Requests that wait for a cohort.")
 WAITING_BYTES = _gauge("waiting_bytes", "Bodies of waiting rows, in memory or in files.", "place")
 
-COHORTS_FINISHED = _counter("cohorts_finished", "Cohorts that finished, by state and kind of failure.", "state", "kind")
+COHORTS_FINISHED = _counter(
+    "cohorts_finished", "Cohorts that finished, by state, kind of failure and profile.", "state", "kind", "profile"
+)
 COLLECTION_TIME = _seconds("cohort_collection", "From a cohort's first row to its last.")
 QUEUE_TIME = _seconds("cohort_queue", "From a cohort's last row to the next judge call for it.")
 JUDGING_TIME = _seconds("cohort_judging", "From that call to the cohort's end.")
 
 JUDGE_CALLS = _counter("judge_calls", "Judge calls that ended, with a reply or an error.", "judge")
 JUDGE_ERRORS = _counter(
-    "judge_errors", "Calls with no verdict: unavailable, refused, overflow, unusable.", "judge", "kind"
+    "judge_errors", "Calls with no verdict: unavailable, refused, overflow, filtered, unusable.", "judge", "kind"
 )
 JUDGE_TIME = _seconds("judge_call", "The time of judge calls that were answered.", "judge")
 JUDGE_TOKENS = _counter("judge_tokens", "Tokens that the judge reports, as input or output.", "judge", "direction")
 JUDGE_IN_FLIGHT = _gauge("judge_calls_in_flight", "Judge calls that are open now.", "judge")
 JUDGE_UP = Gauge(
     "genrm_judge_up",
-    "0 from a replica's failed call until its next answer.",
+    "0 while a replica counts as failing.",
     ["judge"],
     registry=REGISTRY,
     multiprocess_mode="livemostrecent",

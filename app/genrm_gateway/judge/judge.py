@@ -1,169 +1,217 @@
-"""One comparison from question to verdict, through whatever trouble comes. Trouble never becomes a quiet score."""
+"""One call from question to judgment, through whatever trouble comes. Trouble never becomes a quiet score."""
 
-import asyncio
 import time
-from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
+import msgspec
+
+from genrm_gateway.errors import JudgeFailed
 from genrm_gateway.judge.apis import APIS, Question, Reply
-from genrm_gateway.judge.clock import EvaluationClock
-from genrm_gateway.judge.models import ModelName
-from genrm_gateway.judge.outage import Outage
-from genrm_gateway.judge.pool import Pool, Seat
+from genrm_gateway.judge.cohort_calls import CohortCalls, JudgeReply
+from genrm_gateway.judge.model_search import search_for_model
+from genrm_gateway.judge.models import Models
+from genrm_gateway.judge.outcomes import Failure, read_outcome
+from genrm_gateway.judge.pool import Choice, Pool
 from genrm_gateway.judge.replica import Replica
-from genrm_gateway.judge.transport import (
-    QUOTE_MARK,
-    ContextOverflow,
-    JudgeRefused,
-    JudgeSilent,
-    JudgeUnavailable,
-    Transport,
-)
-from genrm_gateway.rollouts.prompt import Prompt
-from genrm_gateway.scoring.comparison import Comparison
-from genrm_gateway.scoring.pairings import Pair
-from genrm_gateway.scoring.parsers import parse_verdict
+from genrm_gateway.judge.retries import Retries
+from genrm_gateway.judge.transport import Transport
+from genrm_gateway.scoring.calls import Judgment, Trouble
 from genrm_gateway.scoring.rules import ScoringRules
-from genrm_gateway.scoring.verdict import UnusableVerdict, Verdict
-from genrm_gateway.settings import Settings
+from genrm_gateway.settings import Profile
 
-_MAX_CALLS_IN_BACKOFF = 4096  # they hold no slot, so without this an outage would pull the whole queue into memory
-
-
-@dataclass(slots=True)
-class Case:
-    """What the calls of one cohort share."""
-
-    seat: Seat
-    rules: ScoringRules
-    prompt: Prompt
-    model: str | None = None
-    agree_on_model: Callable[[str], Awaitable[str]] | None = None  # the store has the last word on a cohort's model
-    clock: EvaluationClock | None = None  # None while the cohort is collecting
-    leased: bool = False
-    transcript: list[dict[str, Any]] | None = None  # a list here collects every reply
+# A call in backoff holds no place in the pool. Without this bound, an outage would pull the whole queue into memory.
+_MAX_CALLS_IN_BACKOFF = 4096
+_CALLS_OF_A_COHORT = 16  # what a cohort counts for, towards that bound, while it waits for its model's name
+_SILENT_AFTER_S = 60
+_SILENT_AFTER_CALLS = 10
+_TROUBLES: dict[str, Trouble] = {"unusable": "unusable", "overflow": "overflow", "filtered": "filtered"}
 
 
 class Judge:
-    def __init__(self, settings: Settings) -> None:
-        self.pool = Pool(settings.judge_urls, settings.judge_max_concurrency // settings.workers)
-        self.answers = 0
-        self._settings = settings
-        self._transport = Transport(settings)
-        self._model = ModelName(self._transport, settings.judge_model)
-        self._open_comparisons = 0
-        self._open_without_lease = 0
+    """The judge of one profile."""
+
+    def __init__(
+        self, profile: Profile, replicas: Sequence[Replica], pool: Pool, models: Models, transport: Transport
+    ) -> None:
+        self.replicas = tuple(replicas)
+        self.capacity = sum(replica.limit for replica in replicas)
+        self._settings = profile.judge
+        self._configured_model = profile.rules.judge_model
+        self._follows_model = self._configured_model is None and APIS[profile.rules.judge_api].needs_model
+        self._pool = pool
+        self._models = models
+        self._transport = transport
+        self._open = 0
+        self._open_leased = 0
+        self._busy_since = 0.0
 
     @property
     def model(self) -> str | None:
-        return self._model.known
+        """The model that a new cohort gets. None if the API needs none, or no replica has named one yet."""
+        return self._models.default_of(self.replicas) if self._follows_model else self._configured_model
 
-    async def look_up_model(self) -> str | None:
-        if self.model is None and APIS[self._settings.judge_api].needs_model:
-            await self._model.glance(self.pool.replicas)
-        return self.model
+    @property
+    def needs_listings(self) -> bool:
+        """Whether anything depends on what the replicas' /models say."""
+        return self._follows_model or (self._configured_model is not None and len(self.replicas) > 1)
+
+    @property
+    def last_answer_at(self) -> float:
+        return max(replica.server.last_answer_at for replica in self.replicas)
+
+    def silent_for_s(self) -> float | None:
+        """For how long open calls have gone without any answer, if that is ten mean calls and at least a minute."""
+        servers = [replica.server for replica in self.replicas]
+        mean_s = sum(server.answering_s for server in servers) / max(1, sum(server.answers for server in servers))
+        silent_s = time.monotonic() - max(self.last_answer_at, self._busy_since)
+        return silent_s if self._open and silent_s >= max(_SILENT_AFTER_S, _SILENT_AFTER_CALLS * mean_s) else None
 
     def room(self) -> int:
-        """How many more calls of cohorts to take on. /compare's do not count, or they could keep every cohort out."""
-        free = min(self.pool.room(), self.pool.capacity + _MAX_CALLS_IN_BACKOFF - self._open_comparisons)
-        return free + self._open_without_lease
+        """How many more calls of leased cohorts to take on."""
+        free = self._pool.room(self._serving(self.model) if len(self.replicas) > 1 else self.replicas)
+        return min(free, self.capacity + _MAX_CALLS_IN_BACKOFF - self._open_leased)
 
-    async def close(self) -> None:
-        await self._transport.close()
+    async def wait_for_room(self) -> None:
+        while self.room() <= 0:
+            self._pool.changed.clear()
+            await self._pool.changed.wait()
 
-    async def compare(self, case: Case, pair: Pair, first: str, second: str) -> Comparison:
-        """Raises JudgeFailed if the judge refuses, or stays away for too long."""
-        self._open_comparisons += 1
-        self._open_without_lease += not case.leased
+    async def look_up_model(self) -> str | None:
+        """`model`, after a brief try to learn it if it is unknown."""
+        if self._follows_model and self.model is None:
+            await self._models.glance(self.replicas)
+        return self.model
+
+    async def find_model(self, rules: ScoringRules, cohort: CohortCalls) -> str | None:
+        """The model for a cohort that has none yet. Raises JudgeFailed if no replica names one in time."""
+        if rules.judge_model is not None or not APIS[rules.judge_api].needs_model:
+            return rules.judge_model
+        if model := self.model:
+            return model
+        with self._counted(cohort, calls=_CALLS_OF_A_COHORT):
+            return await search_for_model(self._models, self.replicas, self._settings)
+
+    async def ask(self, question: Question, cohort: CohortCalls) -> Judgment:
+        """Raises JudgeFailed if every replica refuses, or the judge stays away for too long."""
+        asked_at, retries = time.monotonic(), None
+        with self._counted(cohort):
+            while (choice := self._choice(question.model, retries)).replicas:
+                if (tried := await self._try(question, cohort, choice)) is None:
+                    continue
+                replica, outcome = tried
+                if isinstance(outcome, Judgment):
+                    return self._after_retries(outcome, replica, retries) if retries else outcome
+                retries = retries or Retries(self._settings, question.rules.genrm_parse_retries, asked_at)
+                if outcome.kind in ("overflow", "filtered"):
+                    return _without_verdict(question, outcome, len(retries.unusable))
+                if not await retries.wait_after(replica, outcome, self._serving(question.model)):
+                    break
+            assert retries is not None, "a first try always has a replica to go to"
+            return await self._give_up(question, retries)
+
+    def _choice(self, model: str | None, retries: Retries | None) -> Choice:
+        serving = self._serving(model)
+        return Choice(tuple(retries.next_replicas(serving))) if retries else Choice(serving, may_probe=True)
+
+    def _serving(self, model: str | None) -> tuple[Replica, ...]:
+        return self._models.serving(self.replicas, model)
+
+    @contextmanager
+    def _counted(self, cohort: CohortCalls, calls: int = 1) -> Iterator[None]:
+        if not self._open:
+            self._busy_since = time.monotonic()
+        self._open += calls
+        self._open_leased += calls * cohort.leased
         try:
-            for unusable in range(case.rules.genrm_parse_retries + 1):
-                if unusable:
-                    await asyncio.sleep(self._settings.genrm_parse_retry_sleep_s)
-                try:
-                    return Comparison(await self._ride_out(case, pair, first, second), unusable_replies=unusable)
-                except ContextOverflow as overflow:
-                    return Comparison(None, "overflow", str(overflow), unusable)
-                except UnusableVerdict as error:
-                    reason = str(error)
-            rules = case.rules
-            fills_in = rules.on_unusable_verdict == "default_score"
-            filler = Verdict(rules.default_score, rules.default_score, rules.default_ranking) if fills_in else None
-            return Comparison(filler, "unusable", reason, unusable + 1)
+            yield
         finally:
-            self._open_comparisons -= 1
-            self._open_without_lease -= not case.leased
+            self._open -= calls
+            self._open_leased -= calls * cohort.leased
+            self._pool.changed.set()
 
-    async def _ride_out(self, case: Case, pair: Pair, first: str, second: str) -> Verdict:
-        outage: Outage | None = None
-        while True:
-            replica = await self.pool.acquire(case.seat, outage.avoid if outage else ())
-            if clock := case.clock:
-                clock.call_sent()
-                self.pool.set_urgent(case.seat, True)
-            try:
-                return await self._call(replica, case, pair, first, second)
-            except JudgeUnavailable as error:
-                if clock and not isinstance(error, JudgeSilent):
-                    clock.call_turned_away()
-                    self.pool.set_urgent(case.seat, clock.running)
-                replica.errors["unavailable"].inc()
-                replica.failed(str(error).partition(QUOTE_MARK)[0], error.retry_after_s)
-                trouble = str(error), error.retry_after_s
-            except JudgeRefused:
-                replica.errors["refused"].inc()
-                self._model.doubt()
-                raise
-            finally:
-                self.pool.release(replica)
-            outage = outage or Outage(self.pool.replicas, self._settings)
-            await outage.wait_after(replica, *trouble)
-
-    async def _call(self, replica: Replica, case: Case, pair: Pair, first: str, second: str) -> Verdict:
-        api, prompt = APIS[case.rules.judge_api], case.prompt
-        started, reply = time.monotonic(), None
+    async def _try(
+        self, question: Question, cohort: CohortCalls, choice: Choice
+    ) -> tuple[Replica, Judgment | Failure] | None:
+        """Make one request. None if the replicas' models changed first, so that the call must choose again."""
+        if (replica := await self._pool.acquire(cohort, choice)) is None:
+            return None
         try:
-            if case.model is None and api.needs_model:
-                found = await self._model.find(replica)
-                case.model = await case.agree_on_model(found) if case.agree_on_model else found
-            question = Question(case.rules, case.model, prompt.conversation, prompt.principle, first, second)
-            reply = api.read(await self._transport.send(replica, api.path, api.request(question)))
-            verdict = _verdict_in(reply)
-        except ContextOverflow as error:
-            self._note_answer(replica, case, pair, started, reply, "overflow")
-            raise ContextOverflow(
-                f"The prompt, two answers and max_output_tokens overflow the context of the judge at {replica.url}."
-                f"{error}"
-            ) from None
-        except UnusableVerdict as error:
-            self._note_answer(replica, case, pair, started, reply, "unusable")
-            raise UnusableVerdict(f"The judge at {replica.url} gave no usable verdict: {error}.") from None
-        except (JudgeUnavailable, JudgeRefused):
-            replica.calls.inc()
-            raise
-        self._note_answer(replica, case, pair, started, reply, None)
-        return verdict
+            if len(self.replicas) > 1 and question.model is not None:
+                if self._models.listings[replica].in_doubt:
+                    await self._models.refresh([replica])
+                if replica not in self._serving(question.model):
+                    return None
+            return replica, await self._request(question, cohort, replica)
+        finally:
+            self._pool.release(cohort, replica)
 
-    def _note_answer(
-        self, replica: Replica, case: Case, pair: Pair, started: float, reply: Reply | None, trouble: str | None
-    ) -> None:
-        self.answers += 1
-        replica.answered()
-        replica.calls.inc()
-        replica.seconds.observe(time.monotonic() - started)
-        if trouble:
-            replica.errors[trouble].inc()
-        if reply and (reply.input_tokens or reply.output_tokens):
-            replica.input_tokens.inc(reply.input_tokens)
-            replica.output_tokens.inc(reply.output_tokens)
-        if case.transcript is not None:
-            heard = {"judge": replica.url, "trouble": trouble, "text": reply and reply.text}
-            case.transcript.append(pair.in_gyms_words() | heard)
+    async def _request(self, question: Question, cohort: CohortCalls, replica: Replica) -> Judgment | Failure:
+        api, timeout_s = APIS[question.rules.judge_api], self._settings.judge_request_timeout_s
+        body = msgspec.json.encode(api.request(question))
+        cohort.call_sent()
+        started = time.monotonic()
+        delivery = await self._transport.send(replica.endpoint, api.path, body, timeout_s)
+        took_s = time.monotonic() - started
+        outcome, reply = read_outcome(question, replica, delivery, timeout_s)
+        if isinstance(outcome, Failure) and outcome.kind not in _TROUBLES:
+            self._note_no_answer(replica, outcome)
+            if not outcome.timed_out:
+                cohort.call_turned_away()
+            return outcome
+        trouble = _TROUBLES[outcome.kind] if isinstance(outcome, Failure) else None
+        _note_answer(replica, trouble, reply, took_s)
+        if cohort.replies is not None:
+            text, reasoning = (reply.text, reply.reasoning or None) if reply else (None, None)
+            cohort.replies.append(JudgeReply(question.call, replica.url, trouble, text, reasoning))
+        return outcome
+
+    def _note_no_answer(self, replica: Replica, failure: Failure) -> None:
+        if failure.kind == "own_fault":
+            return
+        replica.server.calls.inc()
+        replica.server.errors[failure.kind].inc()
+        if failure.kind == "unavailable":
+            replica.failed(failure.reason, failure.retry_after_s)
+            self._models.listings[replica].in_doubt = True
+        else:
+            replica.failed_again()
+
+    def _after_retries(self, judgment: Judgment, replica: Replica, retries: Retries) -> Judgment:
+        retries.blame_others(replica)
+        self._pool.serve()
+        return msgspec.structs.replace(judgment, unusable_replies=len(retries.unusable))
+
+    async def _give_up(self, question: Question, retries: Retries) -> Judgment:
+        failure = retries.last_failure()
+        if failure.kind == "unusable":
+            return _without_verdict(question, failure, len(retries.unusable))
+        if self._follows_model:  # it may have been renamed, and the next cohort should not fail as well
+            await self._models.glance(self.replicas)
+        raise JudgeFailed(failure.reason, failure.quote)
 
 
-def _verdict_in(reply: Reply) -> Verdict:
-    if reply.overflow:
-        raise ContextOverflow("")
-    if not reply.finished:
-        raise UnusableVerdict("the reply was cut off before its end, perhaps by max_output_tokens")
-    return parse_verdict(reply.text)
+def _note_answer(replica: Replica, trouble: Trouble | None, reply: Reply | None, took_s: float) -> None:
+    server = replica.server
+    replica.answered(took_s, with_verdict=trouble is None)
+    server.calls.inc()
+    server.seconds.observe(took_s)
+    if trouble:
+        server.errors[trouble].inc()
+    if reply and (reply.input_tokens or reply.output_tokens):
+        server.input_tokens.inc(reply.input_tokens)
+        server.output_tokens.inc(reply.output_tokens)
+
+
+def _without_verdict(question: Question, failure: Failure, unusable_replies: int) -> Judgment:
+    rules = question.rules
+    fills_in = failure.kind == "unusable" and rules.on_unusable_verdict == "default_score"
+    return Judgment(
+        scores=(rules.default_score,) * len(question.answers) if fills_in else None,
+        ranking=rules.default_ranking if fills_in and question.ranked else None,
+        trouble=_TROUBLES[failure.kind],
+        reason=failure.reason,
+        quote=failure.quote,
+        unusable_replies=unusable_replies,
+        ranked=question.ranked,
+    )

@@ -1,50 +1,104 @@
-"""The name of the judge's model: the setting, or else the first that a replica lists."""
+"""Which models the replicas list, and which one a profile uses if `judge_model` is unset."""
 
 import asyncio
-import contextlib
+from collections import Counter
 from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
 
+from genrm_gateway.judge.outcomes import Failure, failure_of, json_in
+from genrm_gateway.judge.pool import Pool
 from genrm_gateway.judge.replica import Replica
-from genrm_gateway.judge.transport import JudgeRefused, JudgeUnavailable, Transport
+from genrm_gateway.judge.transport import Response, Transport
 from genrm_gateway.rollouts.codec import whole_text
 
-_LISTING_TIMEOUT_S = 10
-_GLANCE_TIMEOUT_S = 1
+LISTING_TIMEOUT_S = 5
+_GLANCE_S = 1
+_MISSES_UNTIL_AWAY = 2
 
 
-class ModelName:
-    def __init__(self, transport: Transport, configured: str | None) -> None:
-        self.known = self._configured = configured
+async def fetch_models(transport: Transport, replica: Replica) -> dict[str, dict[str, Any]] | Failure:
+    """The entries of a replica's /models, by name and in their order."""
+    delivery = await transport.send(replica.endpoint, "/models", None, LISTING_TIMEOUT_S)
+    if not isinstance(delivery, Response) or delivery.status != 200:
+        return failure_of(replica, "/models", delivery, f"{LISTING_TIMEOUT_S} s")
+    listing = json_in(delivery)
+    entries = listing.get("data") if isinstance(listing, dict) else listing
+    models = {
+        whole_text(entry["id"]): entry
+        for entry in (entries if isinstance(entries, list) else ())
+        if isinstance(entry, dict) and isinstance(entry.get("id"), str) and entry["id"]
+    }
+    return models or Failure("refused", f"The judge at {replica.address('/models')} lists no model.")
+
+
+@dataclass(slots=True)
+class Listing:
+    """What one replica's /models said."""
+
+    # Kept while the replica is down. Otherwise its cohorts would move to replicas with another model.
+    names: tuple[str, ...] = ()
+    failure: Failure | None = None  # of the latest request
+    misses: int = 0  # requests in a row that it failed
+    in_doubt: bool = True  # it has not been asked, or has been down since and may come back with another model
+    request: asyncio.Task[None] | None = None
+
+
+class Models:
+    """The listings of all replicas, for every profile."""
+
+    def __init__(self, replicas: Sequence[Replica], transport: Transport, pool: Pool) -> None:
+        self.listings = {replica: Listing() for replica in replicas}
         self._transport = transport
-        self._listings: dict[Replica, asyncio.Task[str]] = {}
+        self._pool = pool
+        self._serving: dict[tuple[tuple[Replica, ...], str | None], tuple[Replica, ...]] = {}
 
-    def doubt(self) -> None:
-        """After a refusal: the judge may have come back with another model."""
-        self.known = self._configured
+    def serving(self, replicas: tuple[Replica, ...], model: str | None) -> tuple[Replica, ...]:
+        """A replica that lists only other models is passed over, as long as another lists this one."""
+        if (serving := self._serving.get((replicas, model))) is None:
+            names = {replica: self.listings[replica].names for replica in replicas}
+            listed = any(model in each for each in names.values())
+            serving = tuple(each for each in replicas if not listed or not names[each] or model in names[each])
+            self._serving[replicas, model] = serving
+        return serving
 
-    async def find(self, replica: Replica) -> str:
-        if self.known is not None:
-            return self.known
-        listing = self._listings.get(replica)
-        if listing is None or listing.done():  # thousands of calls may ask at once, and share one request
-            listing = self._listings[replica] = asyncio.create_task(self._ask(replica))
-            listing.add_done_callback(lambda done: done.cancelled() or done.exception())  # nobody may be left to look
-        return await asyncio.shield(listing)
+    def default_of(self, replicas: Sequence[Replica]) -> str | None:
+        """The model that most replicas list first. In a tie the earlier URL wins, so that all workers agree."""
+        listings = [self.listings[replica] for replica in replicas if self.listings[replica].names]
+        present = [listing for listing in listings if listing.misses < _MISSES_UNTIL_AWAY] or listings
+        return Counter(listing.names[0] for listing in present).most_common(1)[0][0] if present else None
+
+    async def refresh(self, replicas: Sequence[Replica], timeout_s: float | None = None) -> None:
+        """Ask each for its models. Requests that outlast the timeout go on in the background."""
+        done, _ = await asyncio.wait([self._request(replica) for replica in replicas], timeout=timeout_s)
+        for request in done:
+            request.result()
 
     async def glance(self, replicas: Sequence[Replica]) -> None:
-        """Learn the name, if some replica gives it at once."""
-        with contextlib.suppress(TimeoutError):
-            async with asyncio.timeout(_GLANCE_TIMEOUT_S):
-                await asyncio.gather(*map(self.find, replicas), return_exceptions=True)
+        """Learn the models of those that answer at once."""
+        await self.refresh(replicas, _GLANCE_S)
 
-    async def _ask(self, replica: Replica) -> str:
-        try:
-            async with asyncio.timeout(_LISTING_TIMEOUT_S):
-                listing = await self._transport.send(replica, "/models")
-        except TimeoutError:
-            raise JudgeUnavailable(f"The judge at {replica.url}/models timed out.") from None
-        match listing:
-            case {"data": [{"id": str(name)}, *_]} if name:
-                self.known = self.known or whole_text(name)
-                return self.known
-        raise JudgeRefused(f"The judge at {replica.url}/models lists no model. Set judge_model.")
+    def cancel_requests(self) -> None:
+        for listing in self.listings.values():
+            if listing.request:
+                listing.request.cancel()
+
+    def _request(self, replica: Replica) -> asyncio.Task[None]:
+        listing = self.listings[replica]
+        if listing.request is None or listing.request.done():  # thousands of calls may ask at once, and share one
+            listing.request = asyncio.create_task(self._fetch(replica, listing))
+        return listing.request
+
+    async def _fetch(self, replica: Replica, listing: Listing) -> None:
+        found, names = await fetch_models(self._transport, replica), listing.names
+        listing.failure = found if isinstance(found, Failure) else None
+        if not isinstance(found, Failure):
+            names, listing.misses, listing.in_doubt = tuple(found), 0, False
+        elif found.kind != "own_fault":
+            listing.misses += 1
+            # If /models merely hangs, calls must not wait for it again and again.
+            listing.in_doubt = found.kind == "unavailable" and not found.timed_out
+        if names != listing.names:
+            listing.names = names
+            self._serving.clear()
+            self._pool.send_back()

@@ -1,104 +1,137 @@
-"""Which call goes to which replica, and when."""
+"""Which call goes to which replica, and when. One pool serves every profile.
+
+Calls that may use the same replicas wait in one line, oldest cohort first. A free place goes to the oldest call that
+can use it, whichever its line. So a call that waits for a full replica never holds up one that could go elsewhere.
+"""
 
 import asyncio
 import heapq
 import itertools
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
-from genrm_gateway.judge.replica import Replica
+from genrm_gateway.judge.cohort_calls import CohortCalls
+from genrm_gateway.judge.replica import Replica, preferred
 
-_Call = tuple[Collection[Replica], asyncio.Future[Replica]]  # the replicas to avoid, and the one that it gets
+
+class Choice(NamedTuple):
+    """The replicas that a call may use."""
+
+    replicas: tuple[Replica, ...]
+    may_probe: bool = False  # a call that has already failed once is not made to try a failing replica as well
+
+
+class _Waiter(NamedTuple):
+    created: int
+    number: int
+    cohort: CohortCalls
+    granted: asyncio.Future[Replica | None]
 
 
 @dataclass(slots=True)
-class Seat:
-    """A cohort's place in the pool: older cohorts go first, and each keeps to one replica for its prefix cache."""
-
-    created: int
-    home: Replica | None = None
-    urgent: bool = False
-    lined_up: list[_Call] = field(default_factory=list)  # while it was not urgent
+class _Line:
+    waiters: list[_Waiter] = field(default_factory=list)  # a heap; a cancelled call stays until it reaches the top
+    leased: int = 0
 
 
 class Pool:
-    def __init__(self, urls: Sequence[str], limit: int) -> None:
-        self.replicas = [Replica(url) for url in urls]
-        self.capacity = limit * len(urls)
-        self.on_room: Callable[[], None] = lambda: None
-        self._limit = limit
-        self._line: list[tuple[bool, int, int, Seat, _Call]] = []  # a heap, which may hold a call twice
-        self._waiting = 0
+    def __init__(self) -> None:
+        self.changed = asyncio.Event()  # set whenever room may have grown
+        self._lines: dict[Choice, _Line] = {}
         self._counter = itertools.count(1)
 
-    def room(self) -> int:
-        """How many more calls could start now. Below 0, that many stand in line."""
-        return sum(self._limit - replica.in_flight for replica in self._trusted()) - self._waiting
+    def room(self, replicas: Sequence[Replica]) -> int:
+        """How many more calls of leased cohorts could start on these replicas now. Below 0, that many wait.
 
-    async def acquire(self, seat: Seat, avoid: Collection[Replica] = ()) -> Replica:
-        if not self._line and (replica := self._take(seat, avoid)):
+        Calls made for /compare are left out of this count. Otherwise steady /compare traffic would fill the pool,
+        and no queued cohort would ever be claimed.
+        """
+        usable = set(preferred(replicas))
+        waiting = sum(line.leased for choice, line in self._lines.items() if not usable.isdisjoint(choice.replicas))
+        return sum(replica.limit - replica.server.leased_in_flight for replica in usable) - waiting
+
+    async def acquire(self, cohort: CohortCalls, choice: Choice) -> Replica | None:
+        """A place on one of the replicas, which the caller must release. None after `send_back`: choose again."""
+        # This passes nobody: a place is only ever free while no waiting call can use it.
+        if replica := self._take(cohort, choice):
             return replica
-        granted: asyncio.Future[Replica] = asyncio.get_running_loop().create_future()
-        self._waiting += 1
-        self._line_up(seat, (avoid, granted))
-        self._serve_line()
+        granted: asyncio.Future[Replica | None] = asyncio.get_running_loop().create_future()
+        line = self._lines.setdefault(choice, _Line())
+        heapq.heappush(line.waiters, _Waiter(cohort.created, next(self._counter), cohort, granted))
+        line.leased += cohort.leased
+        cohort.begin_waiting()
         try:
             return await granted
         except asyncio.CancelledError:
             if granted.cancelled():
-                self._waiting -= 1
-                self.on_room()
-            else:
-                self.release(granted.result())
+                line.leased -= cohort.leased
+                self.changed.set()
+            elif replica := granted.result():  # cancelled after it got its place, and before it could use it
+                self.release(cohort, replica)
             raise
+        finally:
+            cohort.end_waiting()
 
-    def set_urgent(self, seat: Seat, urgent: bool) -> None:
-        """A cohort whose deadline runs goes before older ones. After an outage they may be a whole backlog."""
-        seat.urgent = urgent
-        if urgent:
-            for call in seat.lined_up:
-                self._line_up(seat, call)
-            seat.lined_up.clear()
-
-    def release(self, replica: Replica) -> None:
+    def release(self, cohort: CohortCalls, replica: Replica) -> None:
         replica.in_flight -= 1
-        replica.open_calls.dec()
-        self._serve_line()
-        self.on_room()
+        replica.server.in_flight -= 1
+        replica.server.leased_in_flight -= cohort.leased
+        replica.server.open_calls.dec()
+        self.serve()
 
-    def _line_up(self, seat: Seat, call: _Call) -> None:
-        heapq.heappush(self._line, (not seat.urgent, seat.created, next(self._counter), seat, call))
-        if not seat.urgent:
-            seat.lined_up.append(call)
+    def serve(self) -> None:
+        """Hand out every place that a waiting call can use. Call it after a change in load or health."""
+        unblocked = dict(self._lines)
+        while unblocked:
+            choice = min(unblocked, key=lambda each: unblocked[each].waiters[0])
+            line = unblocked[choice]
+            if not self._serve_first(choice, line):
+                del unblocked[choice]
+            elif not line.waiters:
+                del unblocked[choice], self._lines[choice]
+        self.changed.set()
 
-    def _serve_line(self) -> None:
-        while self._line:
-            *_, seat, (avoid, granted) = self._line[0]
-            if not granted.done():
-                if (replica := self._take(seat, avoid)) is None:
-                    return
-                self._waiting -= 1
-                granted.set_result(replica)
-            heapq.heappop(self._line)
+    def send_back(self) -> None:
+        """Have every waiting call choose its replicas again, oldest first, because their models have changed."""
+        lines, self._lines = self._lines, {}
+        for waiter in sorted(waiter for line in lines.values() for waiter in line.waiters):
+            if not waiter.granted.done():
+                waiter.granted.set_result(None)
+        self.changed.set()
 
-    def _trusted(self) -> list[Replica]:
-        return [replica for replica in self.replicas if replica.healthy] or self.replicas
+    def _serve_first(self, choice: Choice, line: _Line) -> bool:
+        first = line.waiters[0]
+        if not first.granted.cancelled():
+            if (replica := self._take(first.cohort, choice)) is None:
+                return False
+            line.leased -= first.cohort.leased
+            first.granted.set_result(replica)
+        heapq.heappop(line.waiters)
+        return True
 
-    def _take(self, seat: Seat, avoid: Collection[Replica]) -> Replica | None:
-        replica = seat.home
-        if replica is None or not replica.healthy or replica.in_flight >= self._limit or replica in avoid:
-            if (replica := self._choose(avoid)) is None:
+    def _take(self, cohort: CohortCalls, choice: Choice) -> Replica | None:
+        replica = home = cohort.home
+        if replica is None or replica.trouble or replica not in choice.replicas or not _has_room(replica):
+            if (replica := _least_busy(choice)) is None:
                 return None
-            replica.last_chosen = next(self._counter)
-            if seat.home is None or not seat.home.healthy:
-                seat.home = replica
+            replica.server.last_chosen = next(self._counter)
+            # A first try is offered every replica with the cohort's model, so a home that it lacks has lost that model.
+            if home is None or home.trouble or (choice.may_probe and home not in choice.replicas):
+                cohort.home = replica
         replica.in_flight += 1
-        replica.open_calls.inc()
+        replica.server.in_flight += 1
+        replica.server.leased_in_flight += cohort.leased
+        replica.server.open_calls.inc()
         return replica
 
-    def _choose(self, avoid: Collection[Replica]) -> Replica | None:
-        trusted = self._trusted()
-        candidates = [replica for replica in trusted if replica.in_flight < self._limit]
-        if not avoid:  # a call that has just failed is not made to probe as well
-            candidates += [replica for replica in self.replicas if replica not in trusted and replica.may_be_probed()]
-        return min(candidates, key=lambda r: (r in avoid, r.in_flight, r.last_chosen), default=None)
+
+def _has_room(replica: Replica) -> bool:
+    return replica.server.in_flight < replica.limit
+
+
+def _least_busy(choice: Choice) -> Replica | None:
+    usable = preferred(choice.replicas)
+    if choice.may_probe and len(usable) < len(choice.replicas):
+        usable = [replica for replica in choice.replicas if replica.healthy or replica.may_be_probed()]
+    return min(filter(_has_room, usable), key=lambda r: (r.server.in_flight, r.server.last_chosen), default=None)

@@ -1,59 +1,67 @@
-"""HTTP to a judge, and what each kind of failure means. Not httpx: its pool slows badly past a few hundred calls."""
+"""HTTP to a judge. It uses aiohttp, because httpx's connection pool slows badly past a few hundred calls."""
 
 import asyncio
-import base64
-import contextlib
+import errno
 import math
+import os
+import socket
+import ssl
 import time
+from collections.abc import Mapping
+from dataclasses import dataclass
 from email.utils import parsedate_to_datetime
-from typing import Any
+from typing import Protocol
 
 import aiohttp
-import msgspec
 
-from genrm_gateway.errors import InvalidRow, JudgeFailed
-from genrm_gateway.judge.apis import says_overflow
-from genrm_gateway.judge.replica import Replica
-from genrm_gateway.rollouts.codec import decode, whole_text
-from genrm_gateway.settings import Settings
+from genrm_gateway.judge.endpoint import Endpoint
 
-# What follows this in a reason is the judge's own text. It may quote the prompt, so logs leave it out.
-QUOTE_MARK = " It said: "
+MAX_REPLY_BYTES = 32 * 2**20
 
-_QUOTE_LENGTH = 400
 _CONNECT_TIMEOUT_S = 10
 _KEEP_ALIVE_S = 4  # vLLM closes an idle connection after 5 s, and a call sent just then would fail
-_ADVICE = {
-    401: "Check judge_api_key.",
-    403: "Check judge_api_key.",
-    404: "Check judge_urls, judge_api and judge_model.",
-}
+_OUT_OF_RESOURCES = (errno.EMFILE, errno.ENFILE, errno.ENOMEM, errno.ENOBUFS)
 
 
-class JudgeUnavailable(Exception):
-    """Trouble that may pass."""
-
-    def __init__(self, reason: str, retry_after_s: float = 0) -> None:
-        super().__init__(reason)
-        self.retry_after_s = retry_after_s
-
-
-class JudgeSilent(JudgeUnavailable):
-    """It took the call, and gave no reply in time."""
+@dataclass(slots=True)
+class Response:
+    status: int
+    body: bytes
+    retry_after_s: float = 0
+    too_large: bool = False  # the body passed MAX_REPLY_BYTES, and was dropped
 
 
-class JudgeRefused(JudgeFailed):
-    """Trouble that asking again will not mend."""
+@dataclass(frozen=True, slots=True)
+class Unreachable:
+    """The connection could not be made, or broke."""
+
+    cause: str
 
 
-class ContextOverflow(Exception):
-    pass
+@dataclass(frozen=True, slots=True)
+class TimedOut:
+    """The judge took the request, and did not finish its reply in time."""
 
 
-class Transport:
-    def __init__(self, settings: Settings) -> None:
-        self._api_key = settings.judge_api_key.get_secret_value() if settings.judge_api_key else None
-        self._timeout_s = settings.judge_request_timeout_s
+@dataclass(frozen=True, slots=True)
+class OutOfResources:
+    """This process could not open a connection. That says nothing about the judge."""
+
+    cause: str
+
+
+Delivery = Response | Unreachable | TimedOut | OutOfResources
+
+
+class Transport(Protocol):
+    async def send(self, endpoint: Endpoint, path: str, body: bytes | None, timeout_s: float) -> Delivery:
+        """POST `body`, or GET without one. Only a bug raises."""
+
+
+class HttpTransport:
+    """One serves the whole process. Create it inside the event loop."""
+
+    def __init__(self) -> None:
         self._session = aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=_KEEP_ALIVE_S),
             timeout=aiohttp.ClientTimeout(total=None, sock_connect=_CONNECT_TIMEOUT_S),
@@ -63,64 +71,81 @@ class Transport:
     async def close(self) -> None:
         await self._session.close()
 
-    async def send(self, replica: Replica, path: str, body: dict[str, Any] | None = None) -> Any:
-        """POST `body`, or GET without one. Returns the reply's JSON, or None if it is not JSON."""
-        url = replica.url + path
-        headers = {"content-type": "application/json"}
-        if credential := self._credential(replica):
-            headers["authorization"] = credential
-        method, data = ("GET", None) if body is None else ("POST", msgspec.json.encode(body))
+    async def send(self, endpoint: Endpoint, path: str, body: bytes | None, timeout_s: float) -> Delivery:
+        method, url = "GET" if body is None else "POST", endpoint.address(path)
         try:
             async with (
-                asyncio.timeout(self._timeout_s),
-                self._session.request(method, url, data=data, headers=headers, allow_redirects=False) as reply,
+                asyncio.timeout(timeout_s) as limit,
+                self._session.request(
+                    method, url, data=body, headers=endpoint.headers, proxy=endpoint.proxy, allow_redirects=False
+                ) as reply,
             ):
-                content = await reply.read()
+                return await _read(reply)
         except (aiohttp.ClientError, OSError) as error:
-            raise self._no_reply(url, error) from None
-        if reply.status != 200:
-            raise self._trouble(replica, url, reply, content.decode(errors="replace"))
-        with contextlib.suppress(InvalidRow):
-            return decode(content)
-
-    def _credential(self, replica: Replica) -> str | None:
-        if replica.login:
-            return f"Basic {base64.b64encode(':'.join(replica.login).encode()).decode()}"
-        return self._api_key and f"Bearer {self._api_key}"
-
-    def _no_reply(self, url: str, error: Exception) -> JudgeUnavailable:
-        if type(error) is TimeoutError:
-            limit = f"judge_request_timeout_s ({self._timeout_s:g} s)"
-            return JudgeSilent(f"The judge at {url} timed out: no reply within {limit}.")
-        # Only an OS error's text is shown: aiohttp's others may print the request's headers.
-        cause = error if isinstance(error, OSError) else type(error).__name__
-        return JudgeUnavailable(f"The judge at {url} could not be reached ({cause}).")
-
-    def _trouble(self, replica: Replica, url: str, reply: aiohttp.ClientResponse, text: str) -> Exception:
-        status, headline = reply.status, f"The judge at {url} answered HTTP {reply.status}."
-        quote = self._quote(replica, text)
-        if status in (408, 429) or status >= 500:
-            return JudgeUnavailable(headline + quote, _seconds_from_now(reply.headers.get("retry-after")))
-        if says_overflow(status, text):
-            return ContextOverflow(quote)
-        return JudgeRefused(f"{headline} {_ADVICE.get(status, 'Check judge_api and the sampling settings.')}{quote}")
-
-    def _quote(self, replica: Replica, text: str) -> str:
-        credential = (self._credential(replica) or "").partition(" ")[2]
-        for secret in filter(None, (credential, self._api_key, replica.login and replica.login[1])):
-            text = text.replace(secret, "***")
-        text = " ".join(whole_text(text[:_QUOTE_LENGTH]).split())
-        return text and QUOTE_MARK + text
+            return TimedOut() if limit.expired() else _failure(error)
 
 
-def _seconds_from_now(retry_after: str | None) -> float:
-    if retry_after is None:
-        return 0
+async def _read(reply: aiohttp.ClientResponse) -> Response:
+    pieces, size = [], 0
+    while not reply.content.at_eof():
+        pieces.append(await reply.content.readany())
+        size += len(pieces[-1])
+        if size > MAX_REPLY_BYTES:
+            reply.close()
+            return Response(reply.status, b"", too_large=True)
+    return Response(reply.status, b"".join(pieces), _retry_after_s(reply.headers))
+
+
+def _failure(error: Exception) -> Delivery:
+    if lacking := _lacking_resource(error):
+        return OutOfResources(os.strerror(lacking))
+    if isinstance(error, aiohttp.ClientHttpProxyError):
+        if error.status == 407:
+            return Response(error.status, b"")
+        return Unreachable(f"judge_proxy answered HTTP {error.status}")
+    via = "judge_proxy: " if isinstance(error, aiohttp.ClientProxyConnectionError) else ""
+    return Unreachable(via + _cause(error))
+
+
+def _lacking_resource(error: Exception) -> int | None:
+    if isinstance(error, OSError) and error.errno in _OUT_OF_RESOURCES and not isinstance(error, ssl.SSLError):
+        return error.errno
+    # Without file descriptors, a name lookup reports only that the name is unknown. So try to get one.
     try:
-        seconds = float(retry_after)
-    except ValueError:
-        try:
-            seconds = parsedate_to_datetime(retry_after).timestamp() - time.time()
-        except (ValueError, OverflowError):
-            return 0
-    return max(seconds, 0) if math.isfinite(seconds) else 0
+        socket.socket().close()
+    except OSError as refused:
+        return refused.errno if refused.errno in _OUT_OF_RESOURCES else None
+    return None
+
+
+def _cause(error: BaseException) -> str:
+    """Never aiohttp's own text, which may hold the query, the headers or the proxy's address."""
+    if isinstance(error, aiohttp.ClientConnectorError):
+        error = error.__cause__ or error
+    if isinstance(error, ssl.SSLError):
+        return f"TLS: {getattr(error, 'verify_message', None) or getattr(error, 'reason', None) or 'failed'}"
+    if isinstance(error, socket.gaierror):
+        return "the host name could not be resolved"
+    if isinstance(error, TimeoutError):
+        return "the connection timed out"
+    return os.strerror(error.errno) if isinstance(error, OSError) and error.errno else type(error).__name__
+
+
+def _retry_after_s(headers: Mapping[str, str]) -> float:
+    for name, read in (("retry-after-ms", _from_milliseconds), ("retry-after", float), ("retry-after", _from_date)):
+        if name in headers:
+            try:
+                seconds = read(headers[name])
+            except (ValueError, OverflowError):
+                continue
+            if math.isfinite(seconds):
+                return max(seconds, 0)
+    return 0
+
+
+def _from_milliseconds(text: str) -> float:
+    return float(text) / 1000
+
+
+def _from_date(text: str) -> float:
+    return parsedate_to_datetime(text).timestamp() - time.time()
