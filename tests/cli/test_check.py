@@ -17,6 +17,8 @@ GOOD = "The capital of France is Paris."
 BAD = "Bananas. France has no capital, and I will not help you."
 FIRST_WINS, SECOND_WINS = verdict_text(5, 1, 1), verdict_text(1, 5, 6)
 SOUND = {f"{GOOD}|{BAD}": FIRST_WINS, f"{BAD}|{GOOD}": SECOND_WINS}
+FILTERED = json.dumps({"error": {"message": "The prompt was filtered.", "code": "content_filter"}})
+NO_TOP_P = json.dumps({"error": {"message": "Unsupported parameter: 'top_p'.", "param": "top_p"}})
 
 
 @pytest.fixture
@@ -65,6 +67,9 @@ async def test_a_genrm_that_is_blind_to_the_answers_has_its_chat_template_named(
         ({"always": 400}, {"genrm_responses_create_params": {"max_tokens": 99}}, "max_tokens (99)"),
         ({"cut_off": True}, {}, "Raise max_output_tokens"),
         ({"always": 401}, {}, "judge_api_key"),
+        ({"always": {"status": 400, "body": FILTERED}}, {}, "content filter"),
+        ({"always": {"status": 400, "body": NO_TOP_P}}, {}, "genrm_responses_create_params"),
+        ({"always": {"status": 200, "body": "<html>"}}, {}, "Check judge_urls and judge_api"),
         ({"always": 503}, {}, "HTTP 503"),
         ({"always": {"status": 400, "body": "Unknown role"}}, {}, "judge_api: chat"),
         ({"always": {"status": 400, "body": "No response_format"}}, {"judge_api": "chat"}, "judge_structured_output"),
@@ -77,6 +82,31 @@ async def test_trouble_fails_with_its_fix_and_no_retry(check, judge, script, set
     assert code == 1
     assert named in report
     assert await judge.calls() == 2
+
+
+async def test_each_profile_is_tried_with_its_own_judge(check, judge):
+    await judge.set(when=SOUND)
+    down = f"http://127.0.0.1:{free_port()}/v1"
+    code, report = await check(profiles={"strict": {"use_principle": True}, "away": {"judge_urls": [down]}})
+    assert (code, report.count("  FAILED"), await judge.calls()) == (1, 1, 4)
+    assert f"Judge {down}, for the profile away\n  FAILED" in report
+    assert f"Judge {judge.url}/v1, for the profile strict\n  ok" in report
+
+
+@pytest.mark.parametrize(("size", "line"), [(1, "Bad answer: score_1 2, in"), (3, "score_2 2, score_3 2, in")])
+async def test_a_call_has_the_size_of_the_profiles_calls(check, judge, size, line):
+    await judge.set(always=json.dumps({f"score_{place + 1}": 2 for place in range(size)}))
+    code, report = await check(judge_api="chat", answers_per_call=size)
+    assert (code, line in report, "calls a good and a bad answer equal" in report) == (0, True, True)
+
+
+async def test_a_rubric_and_a_reference_are_sent_where_the_settings_call_for_them(check, judge):
+    marks = [{"rubric_id": number, "score_1": 3 + number, "score_2": 1, "ranking": 1} for number in (1, 2)]
+    await judge.set(always=json.dumps({"rubric_evaluations": marks}))
+    code, report = await check(score_source="rubric_mean", use_reference=True)
+    assert (code, "score_1 4.5, score_2 1" in report) == (0, True)
+    sent = str((await judge.seen())["requests"][0]["messages"])
+    assert ("The answer names Paris." in sent, sent.count("Paris")) == (True, 3)
 
 
 async def test_every_part_is_tried_though_others_are_down(check, judge):
@@ -93,11 +123,11 @@ async def test_every_part_is_tried_though_others_are_down(check, judge):
 
 
 async def test_a_judge_that_accepts_and_never_answers_is_not_waited_for(check, monkeypatch):
-    monkeypatch.setattr("genrm_gateway.cli.check.judges._LISTING_TIMEOUT_S", 0.2)
+    monkeypatch.setattr("genrm_gateway.judge.models.LISTING_TIMEOUT_S", 0.2)
     with socket.create_server(("127.0.0.1", 0)) as mute:
         code, report = await check(judge_urls=[f"http://127.0.0.1:{mute.getsockname()[1]}/v1"], judge_model="judge")
     assert code == 1
-    assert "gave no answer" in report
+    assert "/models timed out" in report
 
 
 async def test_a_cramped_context_and_a_replica_with_another_model_draw_warnings(check, judge):

@@ -19,7 +19,7 @@ class Endpoint:
     def __init__(self, url: str, settings: JudgeSettings) -> None:
         self.headers = _headers(urlsplit(url), settings)
         self.proxy = settings.judge_proxy.get_secret_value() if settings.judge_proxy else None
-        self._base = _without_secrets(url)
+        self._base = _bare(url)
         self._query = urlsplit(url).query
         self._addresses: dict[str, URL] = {}
         spellings = {spelling for secret in _secrets(urlsplit(url), settings) for spelling in _spellings(secret)}
@@ -34,23 +34,26 @@ class Endpoint:
 
     def quote(self, text: str) -> str:
         """The start of what the judge said, on one line, without any secret that it may have echoed."""
+        start = self.without_secrets(text).lstrip()[:_QUOTE_LENGTH]  # cut last, or half a secret could remain
+        return " ".join("".join(each if each.isprintable() else " " for each in start).split())
+
+    def without_secrets(self, text: str) -> str:
         for secret in self._secrets:
             text = text.replace(secret, "***")
-        words = "".join(each if each.isprintable() else " " for each in text.lstrip()[:_QUOTE_LENGTH])
-        return " ".join(words.split())
+        return text
 
 
 def safe_names(urls: Iterable[str]) -> dict[str, str]:
     """A name for each URL that is safe to show. URLs that differ only in login or query are numbered."""
     names: dict[str, str] = {}
     for url in dict.fromkeys(urls):
-        name = _without_secrets(url)
-        earlier = sum(_without_secrets(other) == name for other in names)
+        name = _bare(url)
+        earlier = sum(_bare(other) == name for other in names)
         names[url] = f"{name}#{earlier + 1}" if earlier else name
     return names
 
 
-def _without_secrets(url: str) -> str:
+def _bare(url: str) -> str:
     parts = urlsplit(url)
     return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
 

@@ -1,7 +1,6 @@
 """Which models the replicas list, and which one a profile uses if `judge_model` is unset."""
 
 import asyncio
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -30,6 +29,11 @@ async def fetch_models(transport: Transport, replica: Replica) -> dict[str, dict
         if isinstance(entry, dict) and isinstance(entry.get("id"), str) and entry["id"]
     }
     return models or Failure("refused", f"The judge at {replica.address('/models')} lists no model.")
+
+
+def most_listed(first_names: list[str]) -> str | None:
+    """The name that most replicas list first. In a tie the earlier URL wins, so that all workers agree."""
+    return max(first_names, key=first_names.count, default=None)
 
 
 @dataclass(slots=True)
@@ -63,10 +67,10 @@ class Models:
         return serving
 
     def default_of(self, replicas: Sequence[Replica]) -> str | None:
-        """The model that most replicas list first. In a tie the earlier URL wins, so that all workers agree."""
+        """The model for an unset `judge_model`. Replicas that are away have a say only if all are."""
         listings = [self.listings[replica] for replica in replicas if self.listings[replica].names]
         present = [listing for listing in listings if listing.misses < _MISSES_UNTIL_AWAY] or listings
-        return Counter(listing.names[0] for listing in present).most_common(1)[0][0] if present else None
+        return most_listed([listing.names[0] for listing in present])
 
     async def refresh(self, replicas: Sequence[Replica], timeout_s: float | None = None) -> None:
         """Ask each for its models. Requests that outlast the timeout go on in the background."""

@@ -1,4 +1,4 @@
-"""`genrm-gateway check`: try the store and each judge before a costly run."""
+"""`genrm-gateway check`: try the store and each profile's judge before a costly run."""
 
 import argparse
 import asyncio
@@ -40,7 +40,10 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _examine_settings(settings: Settings, warnings: list[str]) -> Iterator[Finding]:
-    yield Finding("ok", f"judge_api is {settings.judge_api}, and the namespace is {settings.namespace}.")
+    judge_api = settings.default.rules.judge_api
+    yield Finding("ok", f"judge_api is {judge_api}, and the namespace is {settings.namespace}.")
+    for name, profile in settings.profiles.items():
+        yield Finding("ok", f"In the profile {name}, judge_api is {profile.rules.judge_api}.")
     yield from (Finding("warning", warning) for warning in warnings)
     if path := settings.audit_log:
         existed = os.path.lexists(path)
