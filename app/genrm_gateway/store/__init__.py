@@ -1,1 +1,1 @@
-"""All cohort state, in Redis. `lua/prelude.lua` describes the keys and the life cycle."""
+"""All cohort state, in Redis. `lua/shared/` describes the keys and the life cycle."""

@@ -1,17 +1,13 @@
 """From a `redis_url` to a client: a single server, a Unix socket or Sentinel, with or without TLS."""
 
-import asyncio
-import math
 from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import urlsplit
 
-import hiredis
 from redis.asyncio import ConnectionPool, Redis, Sentinel
 from redis.asyncio.connection import parse_url
 from redis.asyncio.retry import Retry
 from redis.backoff import NoBackoff
-from redis.exceptions import ResponseError
 
 from genrm_gateway.errors import CannotStart
 
@@ -30,26 +26,6 @@ class Connection:
     address: str  # safe to show: no password and no query
     sentinels: list[Redis] = field(default_factory=list, repr=False)
 
-    async def exchange(self, commands: list[tuple[Argument, ...]]) -> list[Any]:
-        """One round trip, with each command's reply or error. redis-py's own pipeline costs a tenth of a small row."""
-        packed = b"".join(map(hiredis.pack_command, commands))  # type: ignore[arg-type]  # its stub takes 1-tuples
-        pool = self.redis.connection_pool
-        socket = await pool.get_connection()  # type: ignore[no-untyped-call]
-        replies: list[Any] = []
-        try:
-            async with asyncio.timeout(socket.socket_timeout):
-                await socket.send_packed_command(packed)
-                for _ in commands:
-                    try:
-                        replies.append(await socket.read_response(timeout=math.inf))
-                    except ResponseError as error:
-                        replies.append(error)
-        finally:
-            if len(replies) < len(commands):  # the rest must never be taken for the replies to later commands
-                await socket.disconnect(nowait=True)
-            await pool.release(socket)
-        return replies
-
     async def close(self) -> None:
         await self.redis.connection_pool.disconnect()
         for sentinel in self.sentinels:
@@ -58,7 +34,7 @@ class Connection:
 
 def connect(url: str) -> Connection:
     """Opens no socket yet."""
-    # redis-py's own retries are off: the link repeats calls itself, in order and for a stated time.
+    # redis-py's own retries are off: the pipeline repeats calls itself, in order and for a stated time.
     options = {"socket_timeout": 5, "socket_connect_timeout": 2, "retry": Retry(NoBackoff(), 0)}
     try:
         parts = urlsplit(url)

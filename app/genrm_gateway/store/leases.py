@@ -1,116 +1,164 @@
-"""The steps of judging: claim a cohort, keep its lease, store comparisons, conclude, and sweep."""
+"""The steps of judging: claim a cohort, read its texts, keep its lease, store judgments, and conclude."""
 
 import asyncio
-import logging
 import math
 import secrets
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import msgspec
 
-from genrm_gateway.rollouts.answer import Answer
-from genrm_gateway.scoring.comparison import Comparison
-from genrm_gateway.scoring.pairings import Pair
+from genrm_gateway.errors import JudgeFailed
+from genrm_gateway.scoring.calls import BASELINE, Call, Judgment
 from genrm_gateway.store.connection import Argument
-from genrm_gateway.store.link import Link, Reply
+from genrm_gateway.store.pipeline import Reply
 from genrm_gateway.store.records import (
     Cohort,
-    Dossier,
+    KeptReply,
     Result,
     as_dict,
+    call_field,
     microseconds,
-    parse_answers,
+    parse_call,
     parse_cohort,
-    parse_dossier,
+    parse_judgment,
 )
+from genrm_gateway.store.store import Store, Traffic
 
-log = logging.getLogger(__name__)
+
+class LeaseLost(Exception):
+    """Another process has the cohort, or it has ended."""
+
+
+class TimeLeft(NamedTuple):
+    """How a running evaluation deadline stands."""
+
+    until_deadline_s: float
+    unused_s: float
 
 
 @dataclass(frozen=True, slots=True)
 class Lease:
-    """The right to judge one cohort. Its steps outwait any outage: a verdict in hand is worth keeping."""
+    """The right to judge one cohort. Its steps wait out any outage, since a verdict in hand is worth keeping."""
 
-    link: Link
+    store: Store
     group_id: str
     token: str
-    duration: int
+    claimer: str
+    duration_s: float
 
-    async def renew(self, size: int, known: Collection[int]) -> tuple[Cohort, dict[int, Answer]] | None:
-        """The cohort and the answers that are not `known`, or None if the lease is lost."""
-        marks = "".join("1" if index in known else "0" for index in range(size))
-        outcome, *values = await self._call("renew", self.duration, marks)
-        if outcome == "lost":
-            return None
-        return parse_cohort(self.group_id, values[0]), parse_answers(as_dict(values[1]))
+    async def read_texts(self, names: Sequence[str]) -> dict[str, str]:
+        """In pieces of about a mebibyte."""
+        texts: dict[str, str] = {}
+        while unread := names[len(texts) :]:
+            [values] = await self._as_holder("read_texts", "texts", names=msgspec.json.encode(unread))
+            texts.update(zip(unread, values, strict=False))
+        return texts
+
+    async def read_judgments(self, attempt: int) -> dict[Call, Judgment]:
+        reply = await self.store.call(
+            "read_cohort", "texts", math.inf, id=self.group_id, attempt=attempt, with_judgments=1
+        )
+        return {parse_call(field): parse_judgment(stored) for field, stored in as_dict(reply[2]).items()}
+
+    async def renew(self, time_left: TimeLeft | None) -> Cohort:
+        deadline_in, unused = map(microseconds, time_left) if time_left else ("", "")
+        lease = microseconds(self.duration_s)
+        [fields] = await self._as_holder("renew", "leases", lease=lease, deadline_in=deadline_in, unused=unused)
+        return parse_cohort(self.group_id, fields)
 
     async def fix_model(self, model: str) -> str:
         """The cohort's model: this one, unless it has another already."""
-        outcome, *values = await self._call("begin", model)
-        return model if outcome == "lost" else str(values[0])
+        [fixed] = await self._as_holder("fix_model", "leases", model=model)
+        return str(fixed)
 
-    def begin(self, on_lost: Callable[[], None]) -> None:
-        self._send(on_lost, "begin", "")
-
-    def postpone(self, on_lost: Callable[[], None]) -> None:
-        self._send(on_lost, "postpone")
-
-    def record(self, pair: Pair, comparison: Comparison, slots: Mapping[int, str], on_lost: Callable[[], None]) -> None:
-        first, second, judge_idx = pair
-        self._send(
-            on_lost,
-            "record",
-            *(f"{first}:{second}:{judge_idx}", msgspec.json.encode(comparison)),
-            *(first, slots.get(first, ""), second, slots.get(second, "")),
+    def record(self, call: Call, judgment: Judgment, fingerprints: Mapping[int, str]) -> asyncio.Future[Reply]:
+        """Need not be awaited: it reaches Redis before any later conclusion or release."""
+        slots = ",".join([f"{slot}={fingerprints[slot]}" for slot in call.slots if slot != BASELINE])
+        return self._call(
+            "record", "leases", field=call_field(call), judgment=msgspec.json.encode(judgment), slots=slots
         )
 
-    async def conclude(self, cohort: Cohort, comparisons: int, end: Result | str, health: Mapping[str, int]) -> str:
-        """`end` is the result, or the reason why there is none."""
-        fingerprints = "".join(cohort.slots[index] for index in range(cohort.size))
-        result, reason = (b"", end) if isinstance(end, str) else (msgspec.json.encode(end), "")
-        reply = await self._call(
-            "conclude", fingerprints, comparisons, result, reason, msgspec.json.encode(dict(health))
+    def keep_reply(self, number: int, reply: KeptReply) -> asyncio.Future[Reply]:
+        """Gives up at the first trouble: a reward must not wait for texts that are only there to be looked at."""
+        name, text = f"{self.token}:{number:07}", msgspec.json.encode(reply)
+        return self.store.call("keep_reply", "texts", 0, id=self.group_id, token=self.token, name=name, text=text)
+
+    async def conclude(
+        self,
+        cohort: Cohort,
+        end: Result | JudgeFailed,
+        *,
+        recorded: int,
+        unplanned: Collection[Call] = (),
+        health: Mapping[str, int],
+    ) -> bool:
+        """False if Redis has lost some of the `recorded` judgments. Record them again, and repeat this."""
+        failure = end if isinstance(end, JudgeFailed) else None
+        outcome, *_ = await self._call(
+            "conclude",
+            "leases",
+            fingerprints=",".join([cohort.slots.get(index, "") for index in range(cohort.size)]),
+            judgments=recorded,
+            unplanned=msgspec.json.encode(list(map(call_field, unplanned))),
+            result="" if failure else msgspec.json.encode(end),
+            reason=failure.reason if failure else "",
+            quote=failure.quote if failure else "",
+            health=msgspec.json.encode(dict(health)),
         )
-        return str(reply[0])
+        if outcome == "lost":
+            raise LeaseLost
+        return bool(outcome == "concluded")
 
     async def release(self) -> None:
-        await self._call("release")
+        await self._call("release", "leases")
 
-    def _send(self, on_lost: Callable[[], None], script: str, *arguments: Argument) -> None:
-        def check(reply: asyncio.Future[Reply]) -> None:
-            if reply.exception() or reply.result()[0] == "lost":
-                on_lost()
+    async def decline(self, reason: str) -> None:
+        await self._call("decline", "leases", claimer=self.claimer, reason=reason)
 
-        self._call(script, *arguments).add_done_callback(check)
+    async def _as_holder(self, script: str, traffic: Traffic, /, **arguments: Argument) -> Reply:
+        outcome, *values = await self._call(script, traffic, **arguments)
+        if outcome == "lost":
+            raise LeaseLost
+        return values
 
-    def _call(self, script: str, *arguments: Argument) -> asyncio.Future[Reply]:
-        return self.link.call(script, self.group_id, self.token, *arguments, patience_s=math.inf)
+    def _call(self, script: str, traffic: Traffic, /, **arguments: Argument) -> asyncio.Future[Reply]:
+        return self.store.call(script, traffic, math.inf, id=self.group_id, token=self.token, **arguments)
 
 
-class Leases:
-    def __init__(self, link: Link, lease_s: float) -> None:
-        self._link = link
-        self._duration = microseconds(lease_s)
-        self._process = secrets.token_hex(8)
+class Claim(NamedTuple):
+    lease: Lease
+    cohort: Cohort
+    has_judgments: bool
 
-    async def claim(self, room: int) -> tuple[list[tuple[Lease, Dossier]], int]:
-        """The cohorts taken, and how many are still queued."""
+
+class Queue:
+    """One profile's cohorts that wait to be judged, as one process sees them."""
+
+    def __init__(self, store: Store, profile: str | None, lease_s: float) -> None:
+        self._store = store
+        self._profile = profile or ""
+        self._lease_s = lease_s
+        self._claimer = secrets.token_hex(8)
+
+    async def claim(self, rows: int) -> tuple[list[Claim], int]:
+        """The oldest cohorts, up to about this many rows; and how many are still queued."""
         token = secrets.token_hex(16)
-        _, claims, left = await self._link.call(
-            "claim", self._process, token, self._duration, room, patience_s=math.inf
+        _, claimed, still_queued = await self._store.call(
+            "claim",
+            "leases",
+            math.inf,
+            profile=self._profile,
+            claimer=self._claimer,
+            token=token,
+            lease=microseconds(self._lease_s),
+            rows=rows,
         )
-        taken = []
-        for claim in claims:
-            try:
-                taken.append((Lease(self._link, claim[0], token, self._duration), parse_dossier(*claim)))
-            except (ValueError, KeyError):  # its lease runs out, and a newer release may read it
-                log.exception("A stored cohort cannot be read, and is left to others.", extra={"group_id": claim[0]})
-        return taken, left
-
-    async def sweep(self, *, judge_answered: bool, reclaim: bool) -> int:
-        """Returns the length of the queue."""
-        outcome = "more"
-        while outcome == "more":
-            outcome, queued = await self._link.call("sweep", int(judge_answered), int(reclaim), patience_s=0)
-        return int(queued)
+        claims = [
+            Claim(
+                Lease(self._store, id, token, self._claimer, self._lease_s), parse_cohort(id, fields), bool(judgments)
+            )
+            for id, fields, judgments in claimed
+        ]
+        return claims, still_queued

@@ -1,18 +1,30 @@
 """What the store holds, as typed values. Times are microseconds since 1970, by Redis's clock."""
 
+import contextlib
 import functools
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
 import msgspec
+import pydantic
 
 from genrm_gateway.rollouts.answer import Answer
 from genrm_gateway.rollouts.prompt import Prompt
-from genrm_gateway.scoring.comparison import Comparison
-from genrm_gateway.scoring.pairings import Pair
+from genrm_gateway.rollouts.reading_rules import ReadingRules
+from genrm_gateway.scoring.calls import Call, Judgment
+from genrm_gateway.scoring.rewards import Rewards
 from genrm_gateway.scoring.rules import ScoringRules
+from genrm_gateway.store import format_1
 
 State = Literal["collecting", "evaluating", "completed", "failed", "superseded"]
+T = TypeVar("T")
+
+_CAME_LATE = "This row had not come by cohort_collection_timeout_s, so its siblings were judged without it."
+
+
+class Unreadable(Exception):
+    """A stored key or value that this release does not know. The text names it."""
 
 
 class Result(msgspec.Struct, frozen=True):
@@ -25,50 +37,70 @@ class Result(msgspec.Struct, frozen=True):
     mask_reasons: dict[int, str] = {}
 
 
-@dataclass(frozen=True, slots=True)
-class Cohort:
+def result_of(scored: Rewards, size: int) -> Result:
+    slots = range(size)
+    masks = {slot: scored.mask_reasons.get(slot, _CAME_LATE) for slot in slots if slot not in scored.rewards}
+    by_slot = [list(map(values.get, slots)) for values in (scored.rewards, scored.scores, scored.base_scores)]
+    return Result(by_slot[0], by_slot[1], by_slot[2], scored.parse_failure_rate, masks)
+
+
+class Cohort(msgspec.Struct, frozen=True):
     group_id: str
     group_attempt: int
     id_is_derived: bool
+    profile: str | None
     state: State
     size: int
-    slots: dict[int, str]  # fingerprints
+    slots: dict[int, str]  # the fingerprints of the rows that are judged
+    late: dict[int, str]  # those of the rows that came after `judge_received` went on without them
     model: str | None
+    reading: str | None  # as stored; None in a cohort of format 1
     created: int
     collected: int | None
     started: int | None  # the first judge call after it was complete
     finished: int | None
     deadline: int | None
+    evaluation_timeout: int
+    unused: int | None  # what earlier holders of its lease have left of that
+    replaced: bool  # the group has a newer attempt
     failure_kind: str | None
     reason: str
+    quote: str
     result: Result | None
+
+    def fingerprint(self, slot: int) -> str | None:
+        return self.slots.get(slot) or self.late.get(slot)
 
     @property
     def missing(self) -> list[int]:
-        return [index for index in range(self.size) if index not in self.slots]
+        return [index for index in range(self.size) if index not in self.slots and index not in self.late]
 
 
 @dataclass(frozen=True, slots=True)
-class Texts:
-    prompt: Prompt
-    rules: ScoringRules
-    answers: dict[int, Answer]
-
-
-@dataclass(frozen=True, slots=True)
-class Dossier:
-    """A cohort with as much of its content as was asked for."""
+class CohortRecord:
+    """A cohort with as much of its content as was asked for. That is parsed on use, since it may be large."""
 
     cohort: Cohort
-    comparisons: dict[Pair, Comparison]
-    texts: Texts | None = None
+    stored_judgments: list[str]
+    stored_texts: list[str]
+
+    def judgments(self) -> dict[Call, Judgment]:
+        """For showing. Those that only a newer release can read are left out."""
+        judgments = {}
+        for field, stored in as_dict(self.stored_judgments).items():
+            with contextlib.suppress(Unreadable):
+                judgments[parse_call(field)] = parse_judgment(stored)
+        return judgments
 
 
-_decode_result = msgspec.json.Decoder(Result).decode
-_decode_prompt = msgspec.json.Decoder(Prompt).decode
-_decode_answer = msgspec.json.Decoder(Answer).decode
-_decode_comparison = msgspec.json.Decoder(Comparison).decode
-_decode_rules = functools.lru_cache(maxsize=16)(ScoringRules.model_validate_json)
+class KeptReply(msgspec.Struct, frozen=True):
+    """One of the judge's replies. This is stored format."""
+
+    slots: tuple[int, ...]
+    pass_index: int = msgspec.field(name="pass")
+    text: str
+    reasoning: str | None
+    trouble: str | None
 
 
 def as_dict(flat: list[Any]) -> dict[str, Any]:
@@ -77,40 +109,90 @@ def as_dict(flat: list[Any]) -> dict[str, Any]:
 
 def parse_cohort(group_id: str, flat: list[str]) -> Cohort:
     fields = as_dict(flat)
-    times = {name: int(fields[name]) for name in ("collected", "started", "finished", "deadline") if name in fields}
+    times = {n: int(fields[n]) for n in ("collected", "started", "finished", "deadline", "unused") if n in fields}
     return Cohort(
         group_id=group_id,
         group_attempt=int(fields["attempt"]),
         id_is_derived=fields["derived"] == "1",
+        profile=fields.get("profile") or None,
         state=fields["state"],
         size=int(fields["size"]),
-        slots={int(name[5:]): value for name, value in fields.items() if name.startswith("slot:")},
+        slots=_by_slot(fields, "slot:"),
+        late=_by_slot(fields, "late:") if fields.get("partial") == "yes" else {},
         model=fields["model"] or None,
+        reading=fields.get("reading"),
         created=int(fields["created"]),
         collected=times.get("collected"),
         started=times.get("started"),
         finished=times.get("finished"),
         deadline=times.get("deadline"),
+        evaluation_timeout=int(fields["evaluation_timeout"]),
+        unused=times.get("unused"),
+        replaced="replaced" in fields,
         failure_kind=fields.get("kind") or None,
         reason=fields.get("reason", ""),
-        result=_decode_result(fields["result"]) if "result" in fields else None,
+        quote=fields.get("quote", ""),
+        result=msgspec.json.decode(fields["result"], type=Result) if "result" in fields else None,
     )
 
 
-def parse_answers(fields: dict[str, str]) -> dict[int, Answer]:
-    return {int(index): _decode_answer(answer) for index, answer in fields.items() if index.isdigit()}
+def parse_record(group_id: str, cohort: list[str], texts: list[str], judgments: list[str]) -> CohortRecord:
+    return CohortRecord(parse_cohort(group_id, cohort), judgments, texts)
 
 
-def parse_dossier(group_id: str, cohort: list[str], texts: list[str], verdicts: list[str]) -> Dossier:
-    comparisons = {Pair(*map(int, pair.split(":"))): _decode_comparison(c) for pair, c in as_dict(verdicts).items()}
-    fields = as_dict(texts)
-    content = (
-        Texts(_decode_prompt(fields["prompt"]), _decode_rules(fields["rules"]), parse_answers(fields))
-        if texts
-        else None
-    )
-    return Dossier(parse_cohort(group_id, cohort), comparisons, content)
+def call_field(call: Call) -> str:
+    return ":".join(map(str, (*call.slots, call.pass_index)))
+
+
+def parse_call(field: str) -> Call:
+    try:
+        *slots, pass_index = map(int, field.split(":"))
+    except ValueError:
+        raise Unreadable("a judgment's name") from None
+    return Call(tuple(slots), pass_index)
+
+
+def parse_judgment(stored: str) -> Judgment:
+    if not format_1.is_comparison(stored):
+        return _strictly(stored, Judgment, "a judgment")
+    try:
+        return format_1.parse_comparison(stored)
+    except msgspec.DecodeError as error:
+        raise Unreadable(f"a judgment ({error})") from None
+
+
+def parse_prompt(stored: str) -> Prompt:
+    return _strictly(stored, Prompt, "its prompt")
+
+
+def parse_answers(fields: Mapping[str, str]) -> dict[int, Answer]:
+    return {int(name): _strictly(stored, Answer, "an answer") for name, stored in fields.items() if name.isdigit()}
+
+
+def parse_reading(cohort: Cohort) -> ReadingRules:
+    return format_1.READING if cohort.reading is None else _strictly(cohort.reading, ReadingRules, "its rules")
+
+
+@functools.lru_cache(maxsize=64)
+def parse_rules(stored: str, *, of_format_1: bool) -> ScoringRules:
+    given = _strictly(stored, dict[str, Any], "its rules")
+    try:
+        return ScoringRules.model_validate(format_1.RULES | given if of_format_1 else given)
+    except pydantic.ValidationError as error:
+        problem = error.errors()[0]
+        raise Unreadable(f"its rule {problem['loc'][0] if problem['loc'] else ''} ({problem['msg']})") from None
 
 
 def microseconds(seconds: float) -> int:
     return round(seconds * 1e6)
+
+
+def _by_slot(fields: Mapping[str, str], prefix: str) -> dict[int, str]:
+    return {int(name[len(prefix) :]): value for name, value in fields.items() if name.startswith(prefix)}
+
+
+def _strictly(stored: str, kind: type[T], what: str) -> T:
+    try:
+        return msgspec.json.decode(stored, type=kind)
+    except msgspec.DecodeError as error:
+        raise Unreadable(f"{what} ({error})") from None

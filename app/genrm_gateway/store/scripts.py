@@ -1,13 +1,19 @@
-"""The Lua scripts, each behind the shared prelude."""
+"""The Lua scripts. Each declares its arguments in `-- @arg NAME` lines, and reads them as `args.NAME`."""
 
 import hashlib
+import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 from importlib.resources import files
 
-FORMAT = "1"
+from genrm_gateway.store.connection import Argument
+
+FORMAT = "2"
 
 _FOLDER = files(__package__) / "lua"
-_PRELUDE = f"local FORMAT = '{FORMAT}' " + (_FOLDER / "prelude.lua").read_text(encoding="utf-8")
+_SHARED = "".join(
+    (_FOLDER / "shared" / f"{name}.lua").read_text(encoding="utf-8") for name in ("layout", "kept_texts", "life_cycle")
+)
 
 
 def key_prefix(namespace: str) -> str:
@@ -18,13 +24,32 @@ def key_prefix(namespace: str) -> str:
 class Script:
     source: str
     sha: str
+    argument_names: tuple[str, ...]
+
+    def values(self, arguments: Mapping[str, Argument]) -> list[Argument]:
+        """The arguments in the order that the script takes them. The names themselves never travel to Redis."""
+        if len(arguments) != len(self.argument_names):
+            raise TypeError(f"Missing or unknown script arguments: {sorted(arguments.keys() ^ self.argument_names)}")
+        return [arguments[name] for name in self.argument_names]
 
 
-def _script(name: str) -> Script:
-    source = _PRELUDE + (_FOLDER / name).read_text(encoding="utf-8")
-    return Script(source, hashlib.sha1(source.encode(), usedforsecurity=False).hexdigest())
+def _script(own_source: str) -> Script:
+    body = _SHARED + own_source
+    names = tuple(re.findall(r"(?m)^-- @arg (\w+)", body))
+    table = ", ".join(f"{name} = ARGV[{place}]" for place, name in enumerate(names, 1))
+    writes = "false" if "\n-- @reads_only" in own_source else "true"
+    source = f"local FORMAT, WRITES, args = '{FORMAT}', {writes}, {{{table}}} {body}"
+    return Script(source, hashlib.sha1(source.encode(), usedforsecurity=False).hexdigest(), names)
 
 
 SCRIPTS = {
-    file.name.removesuffix(".lua"): _script(file.name) for file in _FOLDER.iterdir() if file.name != "prelude.lua"
+    file.name.removesuffix(".lua"): _script(file.read_text(encoding="utf-8"))
+    for file in _FOLDER.iterdir()
+    if file.name.endswith(".lua")
 }
+
+
+def format_check(namespace: str) -> tuple[Argument, ...]:
+    """A command that changes nothing, and fails if this release cannot read the namespace."""
+    ping = SCRIPTS["ping"]
+    return ("EVAL", ping.source, 1, f"{key_prefix(namespace)}format", *ping.values({"audited": "", "keep_bytes": 0}))

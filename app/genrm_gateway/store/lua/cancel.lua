@@ -1,17 +1,17 @@
 -- Fail an unfinished cohort as cancelled.
 --
--- id, attempt
--- request     a random token, by which a repeat of this call is known
+-- @arg id
+-- @arg attempt
+-- @arg request     a random token, by which a repeat of this call is known
 --
--- Values: the cohort and its verdicts.
+-- Values: the cohort and its judgments.
 -- Outcomes: done, wrong_state
 
-local id, attempt, request = unpack(ARGV, 2)
-local c = load(id)
-if c.attempt == attempt and unfinished(c) then
+local c = load(args.id)
+if c.attempt == args.attempt and unfinished(c) then
   proceed_when_full()
-  finish(c, 'failed', 'cancelled', 'reason', 'The cohort was cancelled.', 'request', request)
-  c.request = request
+  finish(c, 'failed', 'cancelled', 'reason', 'The cohort was cancelled.', 'request', args.request)
+  c.request = args.request
 end
-local outcome = c.request == request and 'done' or 'wrong_state'
-return reply(outcome, read_attempt(c, 'cohort', attempt), read_attempt(c, 'verdicts', attempt))
+local outcome = c.request == args.request and 'done' or 'wrong_state'
+return reply(outcome, read_attempt(c, 'cohort', args.attempt), read_attempt(c, 'verdicts', args.attempt))

@@ -1,48 +1,51 @@
--- Take the lease on the oldest queued cohorts.
+-- Take the lease on a profile's oldest queued cohorts. Their texts are read afterwards, by read_texts.lua.
 --
--- process, token, lease     who asks, the new leases' random token, and their length
--- room                      about how many rows the process has room to judge
+-- @arg profile
+-- @arg claimer     the same in all claims of one process for this profile
+-- @arg token       of the new leases. Asked again with the same token, it gives the same cohorts.
+-- @arg lease       their length
+-- @arg rows        about how many rows there is room to judge
 --
--- Values: for each cohort its id, fields, texts and verdicts, and how many are still queued. Asked again with the
--- same token, the same cohorts.
+-- Values: for each cohort its id, its fields and how many judgments it has; and how many cohorts are still queued.
 -- Outcomes: claimed
 
-local process, token, lease, room = unpack(ARGV, 2)
 local AT_MOST = 32
-local activity, claims = prefix .. 'activity', {}
+local activity, queue, claims = prefix .. 'activity', prefix .. queue_of(args.profile), {}
 
 local function hand_over(c)
-  extend_lease(c, lease)
-  claims[#claims + 1] = {c.id, snapshot(c), call('HGETALL', c.texts), call('HGETALL', c.verdicts)}
+  extend_lease(c, args.lease)
+  claims[#claims + 1] = {c.id, snapshot(c), call('HLEN', c.verdicts)}
 end
 
 proceed_when_full()
-local last = cjson.decode(call('HGET', activity, 'claim:' .. process) or '[]')
-if last[1] == token then
+local last = cjson.decode(call('HGET', activity, 'claim:' .. args.claimer) or '[]')
+if last[1] == args.token then
   for i = 2, #last do
     local c = load(last[i])
-    if holds(c, token) then hand_over(c) end
+    if holds(c, args.token) then hand_over(c) end
   end
-  return reply('claimed', claims, call('ZCARD', prefix .. 'queue'))
+  return reply('claimed', claims, call('ZCARD', queue))
 end
 
-local receipt = {token}
-room = tonumber(room)
-for _, id in ipairs(call('ZRANGE', prefix .. 'queue', 0, AT_MOST - 1)) do
-  if room <= 0 then break end
+local receipt, rows, expires = {args.token}, tonumber(args.rows), 0
+for _, id in ipairs(call('ZRANGE', queue, 0, AT_MOST - 1)) do
+  if rows <= 0 then break end
   local c = load(id)
-  if unfinished(c) and call('HEXISTS', c.texts, 'prompt') == 0 then
-    erase(c) -- an evicting Redis took its texts: its waiters find their slots gone, and submit them again
-    publish('finished', id)
-  elseif unfinished(c) then
-    call('HSET', c.key, 'lease', token)
+  local declined = call('HGET', c.key, 'declined_by:' .. args.claimer)
+  if not unfinished(c) or c.profile ~= args.profile then
+    call('ZREM', queue, id) -- left by a group that expired or was evicted
+  elseif declined then
+    call('HSET', c.key, 'declined', declined)
+    call('ZADD', queue, digits(now), id) -- to the back, or 32 of these would hide all that this claimer can judge
+  else
+    call('HSET', c.key, 'lease', args.token)
     hand_over(c)
     receipt[#receipt + 1] = id
-    call('HSET', activity, 'claim:' .. process, cjson.encode(receipt))
-    keep_indexes(c.deadline + c.ttl, 'activity')
-    room = room - c.count
-  else
-    unschedule(id)
+    rows, expires = rows - c.count, math.max(expires, c.deadline + c.ttl)
   end
 end
-return reply('claimed', claims, call('ZCARD', prefix .. 'queue'))
+if #claims > 0 then
+  call('HSET', activity, 'claim:' .. args.claimer, cjson.encode(receipt))
+  extend_indexes(expires, 'activity')
+end
+return reply('claimed', claims, call('ZCARD', queue))

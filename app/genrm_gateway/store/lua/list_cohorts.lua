@@ -1,23 +1,32 @@
--- Read one page of cohorts.
+-- Read some cohorts of an index, with bounded work.
 --
--- state      '' for all
--- order      'newest' or 'oldest' first
--- cursor     the creation time to go on from, or ''
--- limit
+-- @reads_only
+-- @arg index      'cohorts', 'state:STATE' or 'failures'
+-- @arg order      'newest' or 'oldest' first
+-- @arg cursor     the score to go on from, or ''
+-- @arg limit
+-- @arg search     text that the group's id must contain
 --
 -- Values: each cohort's id and fields, and the next cursor or ''.
--- Outcomes: read
+-- Outcomes: read, more (it stopped to keep the reply small; go on from the cursor to fill the page)
 
-local state, order, cursor, limit = unpack(ARGV, 2)
+local SEARCHED, SLOTS = 2000, 4096
+local limit = tonumber(args.limit)
+local looked_at = args.search == '' and limit or SEARCHED
 local command, from, to = 'ZREVRANGEBYSCORE', '+inf', '-inf'
-if order == 'oldest' then command, from, to = 'ZRANGEBYSCORE', '-inf', '+inf' end
-local index = prefix .. (state == '' and 'cohorts' or 'state:' .. state)
-local entries = call(command, index, cursor == '' and from or '(' .. cursor, to, 'WITHSCORES', 'LIMIT', 0, limit + 1)
+if args.order == 'oldest' then command, from, to = 'ZRANGEBYSCORE', '-inf', '+inf' end
+if args.cursor ~= '' then from = '(' .. args.cursor end
+local entries = call(command, prefix .. args.index, from, to, 'WITHSCORES', 'LIMIT', 0, looked_at + 1)
 
-local cohorts = {}
-for i = 1, math.min(#entries, 2 * limit), 2 do
-  local attempt, id = string.match(entries[i], '^(%d+):(.*)')
-  local fields = read_attempt(load(id), 'cohort', attempt)
-  if #fields > 0 then cohorts[#cohorts + 1] = {id, fields} end
+local cohorts, slots = {}, 0
+for i = 1, #entries, 2 do
+  local page_ends = #cohorts == limit or i > 2 * looked_at
+  if page_ends or slots >= SLOTS then return reply(page_ends and 'read' or 'more', cohorts, digits(entries[i - 1])) end
+  local attempt, id = split_entry(entries[i])
+  local fields = string.find(id, args.search, 1, true) and read_attempt(load(id), 'cohort', attempt) or {}
+  if #fields > 0 then
+    cohorts[#cohorts + 1] = {id, fields}
+    slots = slots + field_of(fields, 'size')
+  end
 end
-return reply('read', cohorts, #entries > 2 * limit and digits(entries[2 * limit]) or '')
+return reply('read', cohorts, '')

@@ -1,12 +1,18 @@
 -- Count what the namespace holds, at a cost that does not grow with it.
 --
--- Values: STATE, count, ...; the length of the queue; the judge's health in each recent period; the time now.
+-- @reads_only
+-- @arg profiles     JSON: their names
+--
+-- Values: STATE, count, ...; the length of each profile's queue; the hashes health and notes; format 1's health
+-- counts; the time now.
 -- Outcomes: read
 
-local counts, health = {}, {}
+local counts, queued, old_health = {}, {}, {}
 for _, state in ipairs(STATES) do
   counts[#counts + 1] = state
   counts[#counts + 1] = call('ZCARD', prefix .. 'state:' .. state)
 end
-for periods_ago = 0, HEALTH_PERIODS - 1 do health[#health + 1] = call('HGETALL', health_key(periods_ago)) end
-return reply('read', counts, call('ZCARD', prefix .. 'queue'), health, digits(now))
+for i, profile in ipairs(cjson.decode(args.profiles)) do queued[i] = call('ZCARD', prefix .. queue_of(profile)) end
+for i, key in ipairs(format_1_health_keys()) do old_health[i] = call('HGETALL', key) end
+local health, notes = call('HGETALL', prefix .. 'health'), call('HGETALL', prefix .. 'notes')
+return reply('read', counts, queued, health, notes, old_health, digits(now))

@@ -1,20 +1,21 @@
--- Store one comparison, if both slots still hold the answers that it was made on.
+-- Store one judgment, if its slots still hold the answers that it was made on.
 --
--- id, token
--- pair, comparison
--- first, first_fingerprint, second, second_fingerprint     the baseline's fingerprint is ''
+-- @arg id
+-- @arg token
+-- @arg field
+-- @arg judgment
+-- @arg slots     SLOT=FINGERPRINT for each answer that the judge was shown, with commas between them
 --
 -- Outcomes: recorded, lost
 
-local id, token, pair, comparison, first, first_fingerprint, second, second_fingerprint = unpack(ARGV, 2)
-local key, _, verdicts = keys_of(id)
-local f = call('HMGET', key, 'lease', 'deadline', 'ttl', 'slot:' .. first, 'slot:' .. second)
-local still_held = f[1] == token and f[2] -- only an unfinished cohort has a deadline
-if not still_held or (f[4] or '') ~= first_fingerprint or (f[5] or '') ~= second_fingerprint then
-  return reply('lost')
+local key, _, verdicts = keys_of(args.id)
+local lease, deadline, ttl = unpack(call('HMGET', key, 'lease', 'deadline', 'ttl'))
+if lease ~= args.token or not deadline then return reply('lost') end -- only an unfinished cohort has a deadline
+for slot, fingerprint in string.gmatch(args.slots, '(%d+)=([^,]*)') do
+  if call('HGET', key, 'slot:' .. slot) ~= fingerprint then return reply('lost') end
 end
 
 proceed_when_full()
-call('HSET', verdicts, pair, comparison)
-expire_at(f[2] + f[3], verdicts)
+call('HSET', verdicts, args.field, args.judgment)
+expire_at(deadline + ttl, verdicts)
 return reply('recorded')

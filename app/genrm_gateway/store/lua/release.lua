@@ -1,12 +1,12 @@
 -- Hand a lease back, so that another process can go on at once.
 --
--- id, token
+-- @arg id
+-- @arg token
 --
 -- Outcomes: released, lost
 
-local id, token = unpack(ARGV, 2)
-local c = load(id)
-if not holds(c, token) then return reply('lost') end
+local c = load(args.id)
+if not holds(c, args.token) then return reply('lost') end
 
 call('HDEL', c.key, 'lease')
 enqueue(c)

@@ -1,24 +1,24 @@
--- Extend a lease, and fetch the answers that its holder lacks.
+-- Extend a lease, and store how its holder's evaluation deadline stands. cohorts/deadline.py has the rules.
 --
--- id, token, lease
--- known     one character a slot: '1' if the holder has that answer
+-- @arg id
+-- @arg token
+-- @arg lease
+-- @arg deadline_in     '' while that deadline does not run
+-- @arg unused          how much of its time the cohort has not used, for whoever takes over
 --
--- Values: the cohort, and INDEX, answer, ... for each new answer.
+-- Values: the cohort.
 -- Outcomes: renewed, lost
 
-local id, token, lease, known = unpack(ARGV, 2)
-local c = load(id)
-if not holds(c, token) then return reply('lost') end
+local c = load(args.id)
+if not holds(c, args.token) then return reply('lost') end
 
-proceed_when_full()
-extend_lease(c, lease)
-local answers = {}
-for position in string.gmatch(known, '()0') do
-  local index = digits(position - 1)
-  local answer = call('HGET', c.texts, index)
-  if answer then
-    answers[#answers + 1] = index
-    answers[#answers + 1] = answer
-  end
+call('HDEL', c.key, 'declined') -- the first write, which a full Redis allows
+extend_lease(c, args.lease)
+if c.state == 'evaluating' and args.deadline_in ~= '' then
+  call('HSET', c.key, 'started', c.started or digits(now), 'unused', args.unused)
+  set_deadline(c, now + args.deadline_in)
+elseif c.started then -- the judge has turned every call away, so the cohort counts as queued again
+  call('HDEL', c.key, 'started', 'unused')
+  set_deadline(c, call('HGET', c.key, 'collected') + c.evaluation_timeout)
 end
-return reply('renewed', snapshot(c), answers)
+return reply('renewed', snapshot(c))

@@ -1,82 +1,125 @@
 -- Put one row into its slot.
 --
--- id, attempt, index, size     the row's identity
--- derived                      '1' if the id was derived: attempts then also count the runs of the same task
--- prompt_fingerprint, fingerprint, prompt, answer
--- rules, model, judge_from, collection_timeout, evaluation_timeout, ttl     kept from a cohort's first row;
---                              judging may start at judge_from rows
--- result                       for a cohort that needs no judge, else ''
+-- @arg id
+-- @arg attempt
+-- @arg index
+-- @arg size
+-- @arg size_is_default      '1' if the row gave none
+-- @arg derived              '1' if the id was derived: attempts then also count the runs of the same task
+-- @arg names                the profile and the agent that the row names, as JSON
+-- @arg profile              the profile that this gateway takes them to mean
+-- @arg reading              the rules that the row was read under, as JSON
+-- @arg prompt_fingerprint
+-- @arg context              the fingerprint of the prompt's other parts, which depends on `reading`
+-- @arg fingerprint
+-- @arg answer
+-- @arg notes                the codes of findings that the row gives rise to, with spaces between them
+-- @arg may_open             '1' if the row may be a cohort's first. Only then do the remaining arguments count.
+-- @arg prompt
+-- @arg rules
+-- @arg model
+-- @arg judge_from           the number of rows at which judging may start
+-- @arg partial              'allowed' under judge_received, else ''
+-- @arg collection_timeout
+-- @arg evaluation_timeout
+-- @arg ttl
+-- @arg result               for a cohort that needs no judge, else ''
 --
--- Values: the attempt that the row belongs to, the time, and the cohort if it has finished or refused the row.
--- Outcomes: accepted, duplicate, failed, prompt_mismatch, stale_attempt, size_mismatch, slot_conflict
+-- Values: the attempt that the row belongs to, the time, and the cohort unless the row has to wait for it.
+-- Outcomes: accepted, duplicate, failed, prompt_mismatch, stale_attempt, size_mismatch, slot_conflict,
+--   other_reading (read the row under the cohort's rules, and submit it again), cannot_open
 
-local id, attempt, index, size, derived, prompt_fingerprint, fingerprint, prompt, answer,
-  rules, model, judge_from, collection_timeout, evaluation_timeout, ttl, result = unpack(ARGV, 2)
-local declared, slot = attempt, 'slot:' .. index
+local KEPT_ATTEMPTS = 64
+local id, attempt, declared, fingerprint = args.id, args.attempt, args.attempt, args.fingerprint
 local c = load(id)
 
 local function respond(outcome, cohort)
   local waits = unfinished(c) and (outcome == 'accepted' or outcome == 'duplicate')
-  return reply(outcome, attempt, digits(math.max(now, c.created)), cohort or waits and {} or snapshot(c))
+  return reply(outcome, attempt, digits(math.max(now, c.created or 0)), cohort or waits and {} or snapshot(c))
 end
 
-local function field_of(fields, name)
-  for i = 1, #fields, 2 do
-    if fields[i] == name then return fields[i + 1] end
+local function forget_oldest_attempts()
+  if call('HLEN', c.history) < 2 * KEPT_ATTEMPTS then return end
+  local attempts = replaced_attempts(c)
+  table.sort(attempts, function(a, b) return tonumber(a) < tonumber(b) end)
+  for i = 1, #attempts + 1 - KEPT_ATTEMPTS do
+    call('HDEL', c.history, 'cohort:' .. attempts[i], 'verdicts:' .. attempts[i])
+    unlist(attempts[i] .. ':' .. id)
   end
+end
+
+local function move_to_history()
+  if unfinished(c) then finish(c, 'superseded', nil) end
+  call('HSET', c.history, 'cohort:' .. c.attempt, cjson.encode(snapshot(c)),
+    'verdicts:' .. c.attempt, cjson.encode(call('HGETALL', c.verdicts)))
+  local has_old_texts = c.old_texts
+  if is_kept(entry_of(c)) and call('EXISTS', c.texts) == 1 then
+    call('RENAME', c.texts, prefix .. 'old_texts:' .. entry_of(c))
+    has_old_texts = true
+  end
+  call('UNLINK', c.key, c.texts, c.verdicts)
+  if has_old_texts then call('HSET', c.key, 'old_texts', '1') end
+  forget_oldest_attempts()
 end
 
 local function open()
   call('SET', KEYS[1], FORMAT) -- the first write, so that a full Redis refuses the row before anything changes
   if c.state then
-    if unfinished(c) then finish(c, 'superseded', nil) end
-    call('HSET', c.history, 'cohort:' .. c.attempt, cjson.encode(snapshot(c)),
-      'verdicts:' .. c.attempt, cjson.encode(call('HGETALL', c.verdicts)))
-    call('UNLINK', c.key, c.texts, c.verdicts)
+    move_to_history()
   else
-    unschedule(id) -- an expired group of the same id may not have been swept yet
-    unlist(attempt .. ':' .. id)
-    call('UNLINK', c.texts, c.verdicts, c.history) -- an evicting Redis may have taken the cohort and left these
+    -- A group of the same id may have expired since the last sweep, or an evicting Redis may have taken only its
+    -- cohort. What is left of it must not pass for this one's.
+    unschedule(c)
+    if call('ZSCORE', prefix .. 'cohorts', attempt .. ':' .. id) then unlist(attempt .. ':' .. id) end
+    call('UNLINK', c.texts, c.verdicts, c.history)
   end
-  call('HSET', c.key, 'attempt', attempt, 'declared', declared, 'prompt', prompt_fingerprint, 'size', size,
-    'derived', derived, 'count', 0, 'model', model, 'judge_from', judge_from, 'created', next_moment(),
-    'evaluation_timeout', evaluation_timeout, 'ttl', ttl)
-  call('HSET', c.texts, 'prompt', prompt, 'rules', rules)
+  call('HSET', c.key, 'attempt', attempt, 'declared', declared, 'prompt', args.prompt_fingerprint, 'size', args.size,
+    'derived', args.derived, 'count', 0, 'model', args.model, 'judge_from', args.judge_from,
+    'created', next_moment('cohorts'), 'evaluation_timeout', args.evaluation_timeout, 'ttl', args.ttl,
+    'profile', args.profile, 'names', args.names, 'reading', args.reading, 'context', args.context,
+    'partial', args.partial, 'bytes', digits(BYTES_A_COHORT + #args.prompt + #args.rules))
+  call('HSET', c.texts, 'prompt', args.prompt, 'rules', args.rules)
   c = load(id)
-  call('ZADD', prefix .. 'cohorts', c.created, member(c))
+  call('ZADD', prefix .. 'cohorts', c.created, entry_of(c))
   set_state(c, 'collecting')
-  set_deadline(c, now + collection_timeout)
+  set_deadline(c, now + args.collection_timeout)
 end
 
 local function fill_slot()
   c.count = c.count + 1
-  call('HSET', c.key, slot, fingerprint, 'count', c.count)
-  call('HSET', c.texts, index, answer)
-  if result ~= '' and c.count == 1 and c.size == 1 then
-    return finish(c, 'completed', nil, 'result', result)
-  end
+  call('HSET', c.key, 'slot:' .. args.index, fingerprint, 'count', c.count)
+  call('HSET', c.texts, args.index, args.answer)
+  if c.bytes then c.bytes = call('HINCRBY', c.key, 'bytes', digits(BYTES_A_FIELD + #args.answer)) end
+  for code in string.gmatch(args.notes, '%S+') do add_note(code, c.profile, id, c.ttl) end
+  if args.result ~= '' and c.size == 1 then return finish(c, 'completed', nil, 'result', args.result) end
   if c.count == c.size then start_evaluating(c) end
-  if c.lease then
-    publish('row', id)
-  elseif c.count >= c.judge_from then
-    enqueue(c)
-  end
+  if c.count >= c.judge_from then offer_for_judging(c) end
 end
 
-if c.state then
-  if c.prompt ~= prompt_fingerprint then return respond('prompt_mismatch') end
-  local newest = derived == '1' and c.declared or c.attempt
-  if tonumber(declared) < tonumber(newest) then return respond('stale_attempt') end
-  time_out_if_late(c)
-  local held = call('HGET', c.key, slot)
-  local opens = declared ~= newest
+-- During a rolling deploy two gateways may take the same names to mean different profiles.
+local function has_other_profile()
+  return c.reading and c.profile ~= args.profile and call('HGET', c.key, 'names') ~= args.names
+end
 
-  if derived == '1' then
+local opens, held = not c.state, false
+if c.state then
+  local same_reading = (c.reading or 'format 1') == args.reading
+  local other_context = same_reading and c.context and c.context ~= args.context
+  if c.prompt ~= args.prompt_fingerprint or other_context or has_other_profile() then
+    return respond('prompt_mismatch')
+  end
+  local newest = args.derived == '1' and c.declared or c.attempt
+  if tonumber(declared) < tonumber(newest) then return respond('stale_attempt') end
+  end_collection_if_late(c)
+  held = call('HGET', c.key, 'slot:' .. args.index) or c.partial == 'yes' and call('HGET', c.key, 'late:' .. args.index)
+  opens = declared ~= newest
+
+  if args.derived == '1' then
     if not opens and held ~= fingerprint then
       -- A repeat from the run before must not take a slot among this run's answers.
       local before = digits(c.attempt - 1)
       local cohort = read_attempt(c, 'cohort', before)
-      if field_of(cohort, slot) == fingerprint and field_of(cohort, 'declared') == declared then
+      if field_of(cohort, 'slot:' .. args.index) == fingerprint and field_of(cohort, 'declared') == declared then
         attempt = before
         return respond(field_of(cohort, 'state') == 'failed' and 'failed' or 'duplicate', cohort)
       end
@@ -85,18 +128,23 @@ if c.state then
     attempt = opens and digits(math.max(c.attempt + 1, declared)) or c.attempt
   end
 
-  if opens then
-    open()
-  elseif tonumber(size) ~= c.size then
-    return respond('size_mismatch')
-  elseif c.state == 'failed' then
-    return respond('failed')
-  elseif held then
-    return respond(held == fingerprint and 'duplicate' or 'slot_conflict')
+  if not opens then
+    local other_size = tonumber(args.size) ~= c.size
+    local other_default = other_size and args.size_is_default == '1' and c.profile ~= args.profile
+    if other_default or not same_reading then return respond('other_reading') end
+    if other_size then return respond('size_mismatch') end
+    if c.state == 'failed' then return respond('failed') end
+    if held then return respond(held == fingerprint and 'duplicate' or 'slot_conflict') end
   end
-else
-  open()
 end
 
-fill_slot()
+if opens then
+  if args.may_open ~= '1' then return respond('cannot_open', {}) end
+  open()
+end
+if c.partial == 'yes' then
+  call('HSET', c.key, 'late:' .. args.index, fingerprint) -- it is never judged, so its text is not stored
+else
+  fill_slot()
+end
 return respond('accepted')

@@ -1,0 +1,45 @@
+"""One process's way to its namespace in Redis."""
+
+import asyncio
+from collections.abc import Callable
+from typing import Literal, get_args
+
+import hiredis
+
+from genrm_gateway.settings import Settings
+from genrm_gateway.store.connection import Argument, Connection
+from genrm_gateway.store.pipeline import Pipeline, Reply
+from genrm_gateway.store.records import CohortRecord, parse_record
+from genrm_gateway.store.scripts import SCRIPTS, key_prefix
+from genrm_gateway.store.trouble import Availability
+
+Traffic = Literal["rows", "leases", "texts", "reads"]
+"""Each kind has a connection of its own, and keeps its order.
+
+On a slow link, a step's rows or a large cohort's texts would otherwise keep leases from being renewed. And while Redis
+refuses writes, reads would wait behind them.
+"""
+
+
+class Store:
+    def __init__(self, connection: Connection, settings: Settings, on_finished: Callable[[CohortRecord], None]) -> None:
+        """`on_finished` hears of each cohort that one of this process's own steps has finished."""
+        self.connection = connection
+        self.prefix = key_prefix(settings.namespace)
+        self.availability = Availability(connection.address)
+        self.keep_bytes = int(settings.keep_texts_mb * 2**20)
+        self.pipelines = {
+            traffic: Pipeline(connection, self.availability, lambda reply: on_finished(parse_record(*reply)))
+            for traffic in get_args(Traffic)
+        }
+        self._format_key = f"{self.prefix}format"
+        self._shared: dict[str, Argument] = {
+            "audited": int(settings.audit_log is not None),
+            "keep_bytes": self.keep_bytes,
+        }
+
+    def call(self, script: str, traffic: Traffic, wait_s: float, /, **arguments: Argument) -> asyncio.Future[Reply]:
+        """Queue a script now. The future holds its outcome and values, or StoreUnavailable after `wait_s` of an outage."""
+        step = SCRIPTS[script]
+        command = ("EVALSHA", step.sha, 1, self._format_key, *step.values(self._shared | arguments))
+        return self.pipelines[traffic].send(hiredis.pack_command(command), wait_s)  # type: ignore[arg-type]
