@@ -92,6 +92,38 @@ async def test_a_call_in_backoff_holds_no_place_and_starts_no_deadline(replica, 
     backing_off.cancel()
 
 
+async def test_retry_after_is_heeded(replica, asking):
+    judge = await replica(in_turn(error(429, headers={"retry-after-ms": "100"}), sound))
+    await (await asking(judge))()
+    assert judge.calls[1].at - judge.calls[0].at >= 0.099
+
+
+async def test_after_a_blip_only_the_cohort_at_the_judge_has_a_running_deadline(replica, asking):
+    judge, cohorts = await replica(error(503)), [new_cohort() for _ in range(5)]
+    ask = await asking(judge, judge_max_concurrency=1)
+    calls = [ask.soon(f"answer {number}", "two", cohort=cohort) for number, cohort in enumerate(cohorts)]
+    await until(lambda: len({call.body for call in judge.calls}) == 5)
+    judge.gate.clear()
+    await until(lambda: judge.open and ask.judge.room() == -4)
+    assert sum(cohort.started_at is not None for cohort in cohorts) == 1
+    judge.script, blip = sound, len(judge.calls)
+    judge.gate.set()
+    await asyncio.gather(*calls)
+    backlog = [call.body for call in judge.calls[blip:]]
+    assert (len(backlog), backlog) == (4, sorted(backlog))
+
+
+async def test_waiting_for_room_at_a_working_judge_uses_up_no_outage_timeout(replica, asking, monkeypatch):
+    judge = await replica()
+    ask, cohort, clock = await asking(judge, judge_max_concurrency=1), new_cohort(), time.monotonic
+    unlucky, lucky = ask.soon(cohort=cohort), ask.soon()
+    judge.script = in_turn(lambda call: judge.gate.clear() or error(503)(call), sound, error(503), sound)
+    await until(lambda: len(judge.calls) == 2 and cohort.waited_s())
+    monkeypatch.setattr(time, "monotonic", lambda: clock() + 700)
+    judge.gate.set()
+    assert [(await call).scores for call in (lucky, unlucky)] == [SCORES] * 2
+
+
 async def test_a_hung_call_is_cut_off_and_asked_again_under_a_running_deadline(replica, asking):
     judge, cohort = await replica(), new_cohort()
     judge.gate.clear()

@@ -18,6 +18,14 @@ async def test_a_replica_with_another_model_gets_no_call_and_gives_no_room(repli
     assert ([len(each.calls) for each in (other, right, unlisted)], ask.judge.room()) == ([0, 3, 3], 10)
 
 
+async def test_a_replica_that_no_longer_has_a_list_is_used_again(replica, asking, followed_closely):
+    other = await replica(models=["policy"])
+    ask = await asking(other, await replica(), judge_model="judge", judge_max_concurrency=1)
+    other.models = None
+    await until(lambda: ask.judge.room() == 2)
+    assert (await ask.scores(2), len(other.calls)) == ([SCORES] * 2, 1)
+
+
 async def test_if_no_replica_lists_the_model_all_are_used(replica, asking):
     replicas = [await replica(models=["a.gguf"]), await replica(models=["b.gguf"])]
     await (await asking(*replicas, judge_model="judge")).scores(2)

@@ -1,3 +1,5 @@
+"""Judge trouble as callers of a real gateway see it."""
+
 import asyncio
 import base64
 
@@ -6,7 +8,7 @@ import pytest
 from tests.rig import processes
 from tests.rig.http import Api, JudgeControl, rewards, until
 from tests.rig.judge import ring_rewards, verdict_text
-from tests.rig.rows import cohort, expected, new_id, plain, response
+from tests.rig.rows import cohort, expected, plain, response
 
 FIVES = verdict_text(5, 5, 3.5)
 
@@ -49,30 +51,6 @@ async def test_a_judge_that_gives_no_verdict_fails_the_cohort_naming_url_and_cau
     await judge.set(**script)
     failure = (await api.scored("ab"))["failure"]
     assert (failure["kind"], judge.url in failure["reason"], cause in failure["reason"]) == ("judge_failed", True, True)
-
-
-async def test_retry_after_is_heeded(api_with, judge):
-    await judge.set(script=[{"status": 429, "headers": {"retry-after": "1"}}])
-    assert (await api_with(judge_outage_timeout_s=60).scored("ab"))["state"] == "completed"
-    first, _, again = (await judge.seen())["requests"]
-    assert again["at"] - first["at"] >= 1
-
-
-async def test_a_call_in_backoff_holds_no_slot(api_with, judge):
-    api = api_with(judge_max_concurrency=1, judge_outage_timeout_s=600)
-    await judge.set(when={"poison": {"status": 503, "headers": {"retry-after": "300"}}})
-    await api.submit(plain(stuck := new_id(), ["poison", "b"]))
-    assert (await api.scored("xy"))["state"] == "completed"
-    assert ((await api.cohort(stuck))["state"], (await judge.seen())["peak"]) == ("evaluating", 1)
-
-
-async def test_a_hung_call_is_cut_off_and_asked_again(own_gateway, judge):
-    api = own_gateway(judge_request_timeout_s=0.3, judge_outage_timeout_s=60)
-    await judge.set(hold=True)
-    scoring = asyncio.create_task(api.scored("ab"))
-    await until(lambda: "judge_request_timeout_s" in api.process.log())
-    await judge.release()
-    assert (await scoring)["rewards"] == ring_rewards("ab")
 
 
 async def test_a_silent_judge_fails_the_judged_and_the_queued_at_their_deadlines(own_gateway, judge):
@@ -135,37 +113,11 @@ async def test_the_judges_secret_is_sent_and_never_shown(own_gateway, judge, in_
     assert "Name a prime." not in api.process.log()
 
 
-async def test_a_blip_does_not_start_the_deadlines_of_queued_cohorts(own_gateway, judge):
-    api = own_gateway(judge_max_concurrency=2, cohort_evaluation_timeout_s=5, judge_outage_timeout_s=60)
-    groups = [new_id() for _ in range(25)]
-    await judge.set(always=503)
-    await api.submit([row for group in groups for row in plain(group, [f"{group} x", f"{group} y"])])
-
-    async def backoff_has_shuffled_the_calls():
-        seen = await judge.seen()
-        return seen["calls"] - seen["repeated"] == 50 and seen["calls"] >= 250
-
-    await until(backoff_has_shuffled_the_calls)
-    await judge.set(delay_s=0.35)  # the backlog takes longer than one cohort may
-    assert {(await api.cohort(group, wait=30))["state"] for group in groups} == {"completed"}
-
-
 @pytest.mark.parametrize("script", [{"always": 503}, {"hold": True}])
 async def test_the_evaluation_deadline_ends_an_outage_that_could_go_on(api_with, judge, script):
     await judge.set(**script)
     api = api_with(cohort_evaluation_timeout_s=0.5, judge_request_timeout_s=0.2, judge_outage_timeout_s=600)
     assert "cohort_evaluation_timeout_s" in (await api.scored("ab"))["failure"]["reason"]
-
-
-async def test_retry_after_holds_while_the_other_replica_fails_too(http, judge, own_gateway):
-    with processes.judge() as second:
-        other = JudgeControl(http, second)
-        await judge.set(always={"status": 429, "headers": {"retry-after": "600"}})
-        await other.set(script=[503] * 3)
-        urls = [f"{judge.url}/v1", f"{other.url}/v1"]
-        api = own_gateway(judge_urls=urls, judge_outage_timeout_s=60, comparison_strategy="all_pairs")
-        assert (await api.scored("ab"))["state"] == "completed"
-        assert (await judge.calls(), await other.calls()) == (1, 4)
 
 
 async def test_steady_calls_to_compare_do_not_keep_a_cohort_from_the_judge(own_gateway, judge):

@@ -97,9 +97,9 @@ class Judge:
         asked_at, retries = time.monotonic(), None
         with self._counted(cohort):
             while (choice := self._choice(question.model, retries)).replicas:
-                if (tried := await self._try(question, cohort, choice)) is None:
-                    continue
-                replica, outcome = tried
+                replica = await self._acquire(cohort, choice, retries)
+                if replica is None or (outcome := await self._try(question, cohort, replica)) is None:
+                    continue  # the replicas' models have changed, so choose again
                 if isinstance(outcome, Judgment):
                     return self._after_retries(outcome, replica, retries) if retries else outcome
                 retries = retries or Retries(self._settings, question.rules.genrm_parse_retries, asked_at)
@@ -130,19 +130,22 @@ class Judge:
             self._open_leased -= calls * cohort.leased
             self._pool.changed.set()
 
-    async def _try(
-        self, question: Question, cohort: CohortCalls, choice: Choice
-    ) -> tuple[Replica, Judgment | Failure] | None:
-        """Make one request. None if the replicas' models changed first, so that the call must choose again."""
-        if (replica := await self._pool.acquire(cohort, choice)) is None:
-            return None
+    async def _acquire(self, cohort: CohortCalls, choice: Choice, retries: Retries | None) -> Replica | None:
+        if retries is None:
+            return await self._pool.acquire(cohort, choice)
+        since = time.monotonic()
+        replica = await self._pool.acquire(cohort, choice)
+        if self.last_answer_at > since:  # the judge is at work, so this wait was no part of an outage
+            retries.extend_outage(time.monotonic() - since)
+        return replica
+
+    async def _try(self, question: Question, cohort: CohortCalls, replica: Replica) -> Judgment | Failure | None:
+        """Use the place on the replica, and give it back. None if the replica has lost the cohort's model."""
         try:
-            if len(self.replicas) > 1 and question.model is not None:
-                if self._models.listings[replica].in_doubt:
-                    await self._models.refresh([replica])
-                if replica not in self._serving(question.model):
-                    return None
-            return replica, await self._request(question, cohort, replica)
+            model = question.model if len(self.replicas) > 1 else None
+            if model and not await self._models.still_serves(replica, self.replicas, model):
+                return None
+            return await self._request(question, cohort, replica)
         finally:
             self._pool.release(cohort, replica)
 

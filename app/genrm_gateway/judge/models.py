@@ -42,10 +42,14 @@ class Listing:
 
     # Kept while the replica is down. Otherwise its cohorts would move to replicas with another model.
     names: tuple[str, ...] = ()
+    has_route: bool = False  # whether it gave a list, the last time that it answered at all
     failure: Failure | None = None  # of the latest request
     misses: int = 0  # requests in a row that it failed
     in_doubt: bool = True  # it has not been asked, or has been down since and may come back with another model
     request: asyncio.Task[None] | None = None
+
+    def may_serve(self, model: str | None) -> bool:
+        return not self.has_route or model in self.names
 
 
 class Models:
@@ -60,9 +64,8 @@ class Models:
     def serving(self, replicas: tuple[Replica, ...], model: str | None) -> tuple[Replica, ...]:
         """A replica that lists only other models is passed over, as long as another lists this one."""
         if (serving := self._serving.get((replicas, model))) is None:
-            names = {replica: self.listings[replica].names for replica in replicas}
-            listed = any(model in each for each in names.values())
-            serving = tuple(each for each in replicas if not listed or not names[each] or model in names[each])
+            listed = any(model in self.listings[each].names for each in replicas)
+            serving = tuple(each for each in replicas if not listed or self.listings[each].may_serve(model))
             self._serving[replicas, model] = serving
         return serving
 
@@ -82,6 +85,15 @@ class Models:
         """Learn the models of those that answer at once."""
         await self.refresh(replicas, _GLANCE_S)
 
+    async def still_serves(self, replica: Replica, replicas: tuple[Replica, ...], model: str) -> bool:
+        """The last look before a call. A replica that has been down is asked again first."""
+        listing = self.listings[replica]
+        if listing.in_doubt:
+            await self.refresh([replica])
+            if listing.failure and listing.failure.kind == "unavailable":
+                listing.in_doubt = False  # perhaps only /models is broken; if the call fails too, the doubt returns
+        return replica in self.serving(replicas, model)
+
     def cancel_requests(self) -> None:
         for listing in self.listings.values():
             if listing.request:
@@ -94,15 +106,16 @@ class Models:
         return listing.request
 
     async def _fetch(self, replica: Replica, listing: Listing) -> None:
-        found, names = await fetch_models(self._transport, replica), listing.names
+        found = await fetch_models(self._transport, replica)
+        before = listing.names, listing.has_route
         listing.failure = found if isinstance(found, Failure) else None
         if not isinstance(found, Failure):
-            names, listing.misses, listing.in_doubt = tuple(found), 0, False
+            listing.names, listing.has_route, listing.misses, listing.in_doubt = tuple(found), True, 0, False
         elif found.kind != "own_fault":
             listing.misses += 1
+            listing.has_route &= found.kind == "unavailable"
             # If /models merely hangs, calls must not wait for it again and again.
             listing.in_doubt = found.kind == "unavailable" and not found.timed_out
-        if names != listing.names:
-            listing.names = names
+        if (listing.names, listing.has_route) != before:
             self._serving.clear()
             self._pool.send_back()

@@ -25,6 +25,9 @@ class Backoff:
     def over(self) -> bool:
         return time.monotonic() >= self._ends_at
 
+    def extend(self, seconds: float) -> None:
+        self._ends_at += seconds
+
     async def pause(self, not_before: float = 0) -> None:
         now = time.monotonic()
         await asyncio.sleep(min(max(now, not_before) + self._pause_s * random.uniform(0.5, 1), self._ends_at) - now)
@@ -35,7 +38,7 @@ class Outage:
     """One call's run of failures. It tries the other healthy replicas at once, and only then pauses."""
 
     def __init__(self, settings: JudgeSettings) -> None:
-        self._backoff = Backoff(settings.genrm_parse_retry_sleep_s, settings.judge_outage_timeout_s)
+        self.backoff = Backoff(settings.genrm_parse_retry_sleep_s, settings.judge_outage_timeout_s)
         self._tried: list[Replica] = []  # since the last pause
         self._not_before: dict[Replica, float] = {}  # from each one's Retry-After
 
@@ -45,10 +48,10 @@ class Outage:
         self._tried.append(replica)
         if any(other.healthy and other not in self._tried for other in self._ready(replicas)):
             return True
-        if self._backoff.over:
+        if self.backoff.over:
             return False
         self._tried = [replica]
-        await self._backoff.pause(min(self._not_before.get(other, 0) for other in preferred(replicas)))
+        await self.backoff.pause(min(self._not_before.get(other, 0) for other in preferred(replicas)))
         return True
 
     def narrow(self, replicas: Sequence[Replica]) -> Sequence[Replica]:

@@ -82,7 +82,8 @@ class Pool:
 
     def serve(self) -> None:
         """Hand out every place that a waiting call can use. Call it after a change in load or health."""
-        unblocked = dict(self._lines)
+        self.changed.set()
+        unblocked = self._lines.copy()
         while unblocked:
             choice = min(unblocked, key=lambda each: unblocked[each].waiters[0])
             line = unblocked[choice]
@@ -90,7 +91,6 @@ class Pool:
                 del unblocked[choice]
             elif not line.waiters:
                 del unblocked[choice], self._lines[choice]
-        self.changed.set()
 
     def send_back(self) -> None:
         """Have every waiting call choose its replicas again, oldest first, because their models have changed."""

@@ -56,6 +56,10 @@ class Retries:
         remaining = self._remaining(replicas)
         return self._outage.narrow(remaining) if self._outage else remaining
 
+    def extend_outage(self, seconds: float) -> None:
+        if self._outage:
+            self._outage.backoff.extend(seconds)
+
     def last_failure(self) -> Failure:
         """For a call that gives up: a replica that replied at all outweighs those that refused."""
         return (self.unusable or self._refusals)[-1].failure
