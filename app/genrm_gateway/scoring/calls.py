@@ -7,6 +7,9 @@ import msgspec
 BASELINE = -1
 """Stands for the baseline response where a call would name a slot."""
 
+EVEN_RANKING = 3.5
+"""A ranking runs from 1 (the first answer is much better) to 6 (the second is)."""
+
 Trouble = Literal["unusable", "overflow", "filtered"]
 
 

@@ -1,18 +1,31 @@
-"""Which answers the judge is shown together, and in which order."""
+"""Which answers the judge is shown together, and in which order.
 
+The plan follows from the slots and the rules alone. The calls that are made differ from it in two ways: a call that
+would show only twins is left out, and a list that overflows the judge is asked again as a ring of pairs.
+"""
+
+from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from functools import lru_cache
-from itertools import combinations
+from itertools import chain
 
 from genrm_gateway.rollouts.answer import Answer
 from genrm_gateway.scoring.calls import BASELINE, Call, Judgment
+from genrm_gateway.scoring.plans import STRATEGIES
+from genrm_gateway.scoring.plans.shape import Shape
 from genrm_gateway.scoring.rules import ScoringRules
+from genrm_gateway.scoring.twins import first_twins
 
 
 def plan(slots: Sequence[int], rules: ScoringRules) -> tuple[Call, ...]:
-    """Every call for a cohort of these slots, pass by pass."""
-    shape = "fixed_baseline" if rules.comparison_mode == "fixed_baseline" else rules.comparison_strategy
-    return _plan(tuple(slots), shape, rules.num_judges_per_comparison, rules.balance_positions)
+    """Every call for a cohort of these slots, pass by pass, if it has no twins. The slots are in ascending order."""
+    strategy = _strategy(rules)
+    if len(slots) < 2 and strategy != "fixed_baseline":
+        if not slots or not rules.score_single_answers:
+            return ()
+        strategy = "pointwise" if strategy == "pointwise" else "circular"  # a ring of one is the answer and itself
+    shape = Shape(len(slots), rules.views_per_answer, rules.answers_per_call, rules.balance_positions)
+    return _plan(tuple(slots), strategy, shape, rules.num_judges_per_comparison)
 
 
 def calls_to_make(
@@ -22,12 +35,12 @@ def calls_to_make(
     open_calls: Collection[Call],
     rules: ScoringRules,
 ) -> list[Call]:
-    """The calls that the rewards still need, and whose answers have all come."""
-    present = answers.keys() | {BASELINE}
+    """The calls that the rewards still need, that are not open, and whose answers have all come."""
+    twins = first_twins(answers, rules)
+    if rules.answers_per_call == 1:
+        return _pointwise_calls_to_make(slots, twins, {*judgments, *open_calls}, rules)
     return [
-        call
-        for call in plan(slots, rules)
-        if call not in judgments and call not in open_calls and present.issuperset(call.slots)
+        call for call in _needed(slots, twins, judgments, rules) if call not in judgments and call not in open_calls
     ]
 
 
@@ -35,29 +48,98 @@ def counted(
     answers: Mapping[int, Answer], judgments: Mapping[Call, Judgment], rules: ScoringRules
 ) -> dict[Call, Judgment]:
     """The judgments that belong to the plan for these answers, in the plan's order."""
-    return {call: judgments[call] for call in plan(sorted(answers), rules) if call in judgments}
+    return counted_among(first_twins(answers, rules), judgments, rules)
 
 
-@lru_cache(maxsize=32)
-def _plan(slots: tuple[int, ...], shape: str, passes: int, balance: bool) -> tuple[Call, ...]:
-    names = (*slots, BASELINE)
-    one_pass = [(names[i], names[j]) for i, j in _one_pass(len(slots), shape, balance)]
+def counted_among(
+    twins: Mapping[int, int], judgments: Mapping[Call, Judgment], rules: ScoringRules
+) -> dict[Call, Judgment]:
+    """`counted`, for a caller that already has the result of `first_twins`."""
+    slots = tuple(twins)
+    calls = plan(slots, rules) if rules.answers_per_call == 1 else _needed(slots, twins, judgments, rules)
+    return {call: judgments[call] for call in calls if call in judgments}
+
+
+def is_asked_again(call: Call, judgment: Judgment) -> bool:
+    """Whether a ring of pairs takes this call's place."""
+    return judgment.trouble == "overflow" and len(call.slots) > 2
+
+
+def _needed(
+    slots: Sequence[int], twins: Mapping[int, int], judgments: Mapping[Call, Judgment], rules: ScoringRules
+) -> Sequence[Call]:
+    """The calls that count, made or not, among the slots whose answers have come. Those are the keys of `twins`."""
+    calls: Sequence[Call] = plan(slots, rules)
+    complete = len(twins) == len(slots)
+    if not complete:
+        present = {BASELINE, *twins}
+        calls = [call for call in calls if present.issuperset(call.slots)]
+    if rules.comparison_mode == "fixed_baseline":
+        return calls
+    distinct = len(set(twins.values()))
+
+    def without_twins_only(calls: Sequence[Call]) -> Sequence[Call]:
+        if complete and distinct == 1 and rules.merge_identical_answers:
+            return calls[:1]  # nothing can be compared, but the answer still needs a score
+        if distinct == len(twins):
+            return calls
+        return [call for call in calls if len({twins[slot] for slot in call.slots}) > 1]
+
+    calls = without_twins_only(calls)
+    if rules.answers_per_call == 2:
+        return calls
+    overflowed = [call for call in calls if call in judgments and is_asked_again(call, judgments[call])]
+    # Two lists may have the same neighbours. Their rings then share that call.
+    return [*calls, *without_twins_only(list(dict.fromkeys(chain.from_iterable(map(_ring, overflowed)))))]
+
+
+def _ring(call: Call) -> list[Call]:
+    return [Call(pair, call.pass_index) for pair in zip(call.slots, (*call.slots[1:], call.slots[0]), strict=True)]
+
+
+def _pointwise_calls_to_make(
+    slots: Sequence[int], twins: Mapping[int, int], made: Collection[Call], rules: ScoringRules
+) -> list[Call]:
+    """Rows come in any order, so whichever twin was shown first stands for all of them."""
+    covered = {(twins.get(call.slots[0]), call.pass_index) for call in made}
+    calls = []
+    for call in plan(slots, rules):
+        if call.slots[0] in twins and (answer_in_pass := (twins[call.slots[0]], call.pass_index)) not in covered:
+            covered.add(answer_in_pass)
+            calls.append(call)
+    return calls
+
+
+def _strategy(rules: ScoringRules) -> str:
+    if rules.comparison_mode == "fixed_baseline":
+        return "fixed_baseline"
+    if rules.answers_per_call == 2:
+        return rules.comparison_strategy
+    return "pointwise" if rules.answers_per_call == 1 else "listwise"
+
+
+@lru_cache(maxsize=64)
+def _plan(slots: tuple[int, ...], strategy: str, shape: Shape, passes: int) -> tuple[Call, ...]:
+    if slots != (from_zero := tuple(range(len(slots)))):
+        names = (*slots, BASELINE)  # BASELINE is -1, so as an index it finds itself
+        calls = _plan(from_zero, strategy, shape, passes)
+        return tuple(Call(tuple(names[index] for index in call.slots), call.pass_index) for call in calls)
+    one_pass = _number_repeats(STRATEGIES[strategy](shape))
+    stride = 1 + max((call.pass_index for call in one_pass), default=0)
     # Positions against a baseline always alternate: `balance_positions: false` restores Gym's order, and this mode
     # has none to restore.
-    swap_odd_passes = balance or shape == "fixed_baseline"
+    reverse_odd_passes = shape.balance_positions or strategy == "fixed_baseline"
     return tuple(
-        Call(pair[::-1] if swap_odd_passes and pass_index % 2 else pair, pass_index)
-        for pass_index in range(passes)
-        for pair in one_pass
+        Call(call.slots[::-1] if reverse_odd_passes and turn % 2 else call.slots, turn * stride + call.pass_index)
+        for turn in range(passes)
+        for call in one_pass
     )
 
 
-def _one_pass(size: int, shape: str, balance: bool) -> list[tuple[int, int]]:
-    if shape == "fixed_baseline":
-        return [(BASELINE, slot) if slot % 2 else (slot, BASELINE) for slot in range(size)]
-    if size < 2:
-        return []
-    if shape == "circular":
-        return [(slot, (slot + 1) % size) for slot in range(size)]
-    # A slot's partners on either side alternate between odd and even distances, so it leads in every other pair.
-    return [(j, i) if balance and (j - i) % 2 == 0 else (i, j) for i, j in combinations(range(size), 2)]
+def _number_repeats(shown: Sequence[tuple[int, ...]]) -> list[Call]:
+    seen: Counter[tuple[int, ...]] = Counter()
+    calls = []
+    for slots in shown:
+        calls.append(Call(slots, seen[slots]))
+        seen[slots] += 1
+    return calls

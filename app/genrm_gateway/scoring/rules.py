@@ -1,15 +1,14 @@
 """Every setting that changes a reward. A cohort keeps the rules of its first row."""
 
-from functools import cached_property
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from genrm_gateway.rollouts.reading_rules import ImageHandling, ReadingRules, View
 
 
 class ScoringRules(BaseModel):
-    """Stored with each cohort. A gateway that meets a key or value that it does not know leaves the cohort to others."""
+    """Stored with each cohort. A gateway that does not know one of its keys or values leaves the cohort to others."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
@@ -35,47 +34,64 @@ class ScoringRules(BaseModel):
     )
 
     judge_view: View = Field(
-        default="transcript", description="Show all that the policy did, its last message, or what Gym shows."
+        default="transcript",
+        description="`transcript`: all that the policy did. `last_message`: its last text. `gym`: what Gym shows.",
     )
-    split_reasoning: bool = Field(default=True, description="Take `<think>` reasoning out of messages.")
+    split_reasoning: bool = Field(
+        default=True, description="Hide `<think>` text from the judge. Turn it off for a policy that does not reason."
+    )
     tool_result_max_chars: int = Field(default=20_000, ge=1, description="A longer tool result loses its middle.")
-    use_reference: bool = Field(default=False, description="Show the row's `reference_answer` or `expected_answer`.")
+    use_reference: bool = Field(
+        default=False, description="Show the judge the row's `reference_answer`, or else its `expected_answer`."
+    )
     judge_images: ImageHandling = Field(
-        default="omit", description="Put a mark for each image, send it (`chat` only), or fail the cohort."
+        default="omit", description="`omit`: show a mark for each image. `send`: for `chat`. `fail`: fail the cohort."
     )
 
     comparison_mode: Literal["rollout_cohort", "fixed_baseline"] = Field(
         default="rollout_cohort", description="Compare answers with their siblings, or each with `baseline_response`."
     )
     comparison_strategy: Literal["circular", "all_pairs", "balanced"] = Field(
-        default="circular", description="Which siblings are compared: each with the next, or each with every other."
+        default="circular",
+        description="Compare each answer with the next, with every other, or with `views_per_answer` others.",
     )
-    views_per_answer: int = Field(default=4, ge=2, le=64, description="For `balanced`: how often each answer is shown.")
-    answers_per_call: int = Field(default=2, ge=1, le=16, description="For `chat`: 1 is pointwise, 3 or more listwise.")
+    views_per_answer: int = Field(
+        default=4, ge=2, le=64, description="For `balanced` and for lists: how many calls show each answer."
+    )
+    answers_per_call: int = Field(
+        default=2, ge=1, le=16, description="2 is pairs. For `chat`, 1 is pointwise and 3 to 16 is listwise."
+    )
     score_source: Literal["overall", "rubric_mean"] = Field(
-        default="overall", description="Take the reply's overall verdict, or the mean of its rubrics."
+        default="overall", description="Take the reply's overall verdict, or the mean over the row's rubric."
     )
-    merge_identical_answers: bool = Field(default=True, description="Equal answers get equal scores.")
-    score_single_answers: bool = Field(default=False, description="Judge a cohort of one against itself.")
+    merge_identical_answers: bool = Field(
+        default=True, description="Answers that look the same to the judge share one score, and are not compared."
+    )
+    score_single_answers: bool = Field(
+        default=False, description="Judge a cohort of one against itself. Otherwise it gets `default_score`."
+    )
     on_collection_timeout: Literal["fail", "judge_received"] = Field(
-        default="fail", description="`judge_received`: judge the rows that came, if they are more than half."
+        default="fail", description="`judge_received`: judge the rows that came, if more than half and at least two."
     )
-    num_judges_per_comparison: int = Field(default=1, ge=1, le=64, description="How often each pair is judged.")
+    num_judges_per_comparison: int = Field(default=1, ge=1, le=64, description="How often each call is made.")
     balance_positions: bool = Field(default=True, description="Give each answer both positions equally often.")
 
     on_unusable_verdict: Literal["skip", "fail", "default_score"] = Field(
-        default="skip", description="After the last unusable reply: leave the pair out, fail the cohort, or fill in."
+        default="skip", description="After the last unusable reply: leave the call out, fail the cohort, or fill in."
     )
     genrm_parse_retries: int = Field(default=3, ge=0, description="How often an unusable reply is asked for again.")
     default_score: float = Field(default=3.0, description="The reward in a cohort of one, and the score filled in.")
-    truncated_score: float | None = Field(default=None, description="The base score of an answer that was cut off.")
-    overlong_score: float | None = Field(
-        default=None, description="The base score of an answer that overflows the judge."
-    )
     default_ranking: float = Field(default=3.5, description="The ranking filled in for an unusable verdict.")
+    truncated_score: float | None = Field(
+        default=None, description="The base score of an answer that the token limit cut off. Unset: the judge decides."
+    )
+    overlong_score: float | None = Field(
+        default=None, description="The base score of an answer too long for the judge. Unset: it is masked."
+    )
 
     aggregator_method: Literal["simple_tiebreaker", "least_squares"] = Field(
-        default="simple_tiebreaker", description="How verdicts become rewards. There is one method, as in Gym."
+        default="simple_tiebreaker",
+        description="Gym's mean of an answer's scores, or a fit that allows for whom it met and in which position.",
     )
     top_percentile: float = Field(
         default=0.2, ge=0, le=1, description="The top share of a cohort that may get a bonus."
@@ -88,7 +104,7 @@ class ScoringRules(BaseModel):
     group_answer_length_penalty_coeff: float = Field(default=0.0, description="Weight against long answers.")
     group_style_penalty_coeff: float = Field(default=0.0, description="Weight against dense Markdown and emoji.")
 
-    @cached_property
+    @property
     def reading(self) -> ReadingRules:
         return ReadingRules(
             view=self.judge_view,
@@ -99,3 +115,36 @@ class ScoringRules(BaseModel):
             needs_rubric=self.score_source == "rubric_mean",
             needs_baseline=self.comparison_mode == "fixed_baseline",
         )
+
+    @model_validator(mode="after")
+    def _refuse_senseless_combinations(self) -> Self:
+        if problem := self._problem():
+            raise ValueError(problem)
+        return self
+
+    def _problem(self) -> str | None:
+        in_pairs = self.answers_per_call == 2
+        against_baseline = self.comparison_mode == "fixed_baseline"
+        if not in_pairs and self.judge_api != "chat":
+            return (
+                f"answers_per_call: {self.answers_per_call} needs judge_api: chat, because a GenRM judges pairs only. "
+                "Set answers_per_call to 2, or use an instruct model"
+            )
+        if not in_pairs and self.score_source == "rubric_mean":
+            return "score_source: rubric_mean is for pairs only. Set answers_per_call to 2, or score_source to overall"
+        if not in_pairs and against_baseline:
+            return (
+                "comparison_mode: fixed_baseline pairs each answer with the baseline. "
+                "Set answers_per_call to 2, or comparison_mode to rollout_cohort"
+            )
+        if against_baseline and self.comparison_strategy == "balanced":
+            return (
+                "comparison_strategy: balanced compares siblings, which comparison_mode: fixed_baseline never does. "
+                "Unset one of them. For more calls against the baseline, raise num_judges_per_comparison"
+            )
+        if self.judge_images == "send" and self.judge_api != "chat":
+            return (
+                "judge_images: send needs judge_api: chat, because a GenRM reads text only. "
+                "Set judge_images to omit or fail, or use a model that reads images"
+            )
+        return None

@@ -1,46 +1,67 @@
 """Bonuses and penalties for length and style, relative to the rest of the cohort."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping
 
+from genrm_gateway.rollouts.answer import Answer
 from genrm_gateway.scoring.rules import ScoringRules
 from genrm_gateway.scoring.style import style_density
 
 
 def shape(
-    base_scores: Sequence[float], answers: Sequence[str], reasoning_lengths: Sequence[int], rules: ScoringRules
-) -> list[float]:
-    """The rewards for these base scores. The caller leaves masked slots out."""
-    rewards = list(base_scores)
-    if not rewards:
-        return rewards
-    needs_lengths = rules.answer_bonus or rules.group_answer_length_penalty_coeff
-    answer_lengths = [len(answer.strip()) for answer in answers] if needs_lengths else []
+    base_scores: Mapping[int, float],
+    answers: Mapping[int, Answer],
+    twins: Mapping[int, int],
+    without_bonus: Collection[int],
+    rules: ScoringRules,
+) -> dict[int, float]:
+    """The rewards for these base scores, which are in the order of their slots. Masked slots have none."""
+    rewards = dict(base_scores)
+    reasoning_lengths: dict[int, int] = {}
+    answer_lengths: dict[int, int] = {}
+    if rules.reasoning_bonus or rules.group_reasoning_length_penalty_coeff:
+        reasoning_lengths = {slot: answers[slot].reasoning_length for slot in rewards}
+    if rules.answer_bonus or rules.group_answer_length_penalty_coeff:
+        answer_lengths = {slot: _written_length(answers[slot]) for slot in rewards}
 
-    if rules.reasoning_bonus or rules.answer_bonus:
-        bar = sorted(base_scores, reverse=True)[max(0, int(len(rewards) * rules.top_percentile) - 1)]
-        _reward_the_shortest(rewards, reasoning_lengths, bar, rules.reasoning_bonus)
-        _reward_the_shortest(rewards, answer_lengths, bar, rules.answer_bonus)
+    for lengths, bonus in ((reasoning_lengths, rules.reasoning_bonus), (answer_lengths, rules.answer_bonus)):
+        if bonus:
+            bar = sorted(base_scores.values(), reverse=True)[max(0, int(len(rewards) * rules.top_percentile) - 1)]
+            eligible = {slot: length for slot, length in lengths.items() if length and slot not in without_bonus}
+            _reward_the_shortest(rewards, eligible, twins, bar, bonus)
     if rules.group_reasoning_length_penalty_coeff:
         _favour_less(rewards, reasoning_lengths, rules.group_reasoning_length_penalty_coeff)
     if rules.group_answer_length_penalty_coeff:
         _favour_less(rewards, answer_lengths, rules.group_answer_length_penalty_coeff)
     if rules.group_style_penalty_coeff:
-        _favour_less(rewards, [style_density(answer) for answer in answers], rules.group_style_penalty_coeff)
+        densities = {slot: style_density(_own_text(answers[slot])) for slot in rewards}
+        _favour_less(rewards, densities, rules.group_style_penalty_coeff)
     return rewards
 
 
-def _reward_the_shortest(rewards: list[float], lengths: Sequence[int], bar: float, bonus: float) -> None:
-    non_empty = [slot for slot, length in enumerate(lengths) if length]
-    shortest = min(non_empty, key=lengths.__getitem__, default=None)
-    if shortest is not None and rewards[shortest] >= bar:
-        rewards[shortest] += bonus
+def _written_length(answer: Answer) -> int:
+    return len(answer.text.strip()) if answer.written_length is None else answer.written_length
 
 
-def _favour_less(rewards: list[float], amounts: Sequence[float], coefficient: float) -> None:
+def _own_text(answer: Answer) -> str:
+    return answer.text if answer.own_text is None else answer.own_text
+
+
+def _reward_the_shortest(
+    rewards: dict[int, float], lengths: Mapping[int, int], twins: Mapping[int, int], bar: float, bonus: float
+) -> None:
+    shortest = min(lengths, key=lengths.__getitem__, default=None)
+    if shortest is None or rewards[shortest] < bar:
+        return
+    for slot, length in lengths.items():
+        if twins[slot] == twins[shortest] and length == lengths[shortest]:
+            rewards[slot] += bonus
+
+
+def _favour_less(rewards: dict[int, float], amounts: Mapping[int, float], coefficient: float) -> None:
     """Move reward from the slots with more to those with less, and leave the cohort's total as it is."""
-    spread = max(amounts) - min(amounts)
+    spread = max(amounts.values()) - min(amounts.values())
     if not spread:
         return
-    mean = sum(amounts) / len(amounts)
-    for slot, amount in enumerate(amounts):
+    mean = sum(amounts.values()) / len(amounts)
+    for slot, amount in amounts.items():
         rewards[slot] += coefficient * (mean - amount) / spread
