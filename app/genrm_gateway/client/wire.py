@@ -1,20 +1,23 @@
-"""A trainer's row as the gateway gets it: identity, prompt and texts, and none of its other fields."""
+"""A trainer's row as the gateway gets it: its identity, and all that a judge could be shown of it."""
 
 import json
+import reprlib
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from genrm_gateway.errors import InvalidRow
-from genrm_gateway.rollouts.answer import read_texts
 from genrm_gateway.rollouts.codec import decode_row
-from genrm_gateway.rollouts.identity import MAX_COUNT, read_identity
-from genrm_gateway.rollouts.prompt import read_prompt
+from genrm_gateway.rollouts.identity import MAX_COUNT, read_identity, read_profile_names
+from genrm_gateway.rollouts.prompt import prompt_identity, read_prompt
 from genrm_gateway.rollouts.reading_rules import ReadingRules
 from genrm_gateway.rollouts.rollout import RowLimits, read_rollout
+from genrm_gateway.rollouts.slim import OPTIONAL_FIELDS, as_data, slim_prompt, slim_row
 
-# The gateway knows its default and largest group size. It checks those itself.
+# The gateway knows its group sizes and its view. So the client refuses only a row that no gateway could read.
 _ANY_SIZE = RowLimits(default_size=MAX_COUNT, max_size=MAX_COUNT)
+_GYM_VIEW, _DEFAULT_VIEW = ReadingRules(view="gym"), ReadingRules()
+_MAY_BE_UNREAD = (*OPTIONAL_FIELDS, "tools", "instructions", "truncated")
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,26 +34,32 @@ def to_wire(row: Any) -> WireRow:
     identity = read_identity(as_mapping(row))
     if identity.group_id is None:
         raise InvalidRow("The row has no _ng_group_id. Stamp the batch with make_groups before generating.")
-    given = row.get("response")
-    if hasattr(given, "model_dump"):  # as the OpenAI SDK returns it
-        given = given.model_dump()
-    response, reasoning = read_texts(given, row.get("reasoning"))
     fields = {
         "group_id": identity.group_id,
         "group_attempt": identity.group_attempt,
         "rollout_index": identity.rollout_index,
         "group_size": identity.group_size,
-        "response": response,
-        "reasoning": reasoning or None,
     }
-    body = _encode(fields | _prompt_fields(row))
-    rollout = read_rollout(decode_row(body), _ANY_SIZE, ReadingRules())
+    try:
+        body, received = _write(fields | slim_row(row))
+    except RecursionError:
+        raise InvalidRow("The response is nested too deeply, or holds itself. Flatten it.") from None
+    read_profile_names(received)
+    try:
+        rollout = read_rollout(received, _ANY_SIZE, _GYM_VIEW)
+    except InvalidRow:
+        rollout = read_rollout(received, _ANY_SIZE, _DEFAULT_VIEW)
     return WireRow(rollout.group_id, rollout.group_attempt, rollout.rollout_index, rollout.fingerprint, body)
 
 
 def prompt_fingerprint(row: Mapping[str, Any]) -> str:
-    """Equal for two rows exactly if the gateway takes them for the same prompt."""
-    return read_prompt(decode_row(_encode(_prompt_fields(row))))[1]
+    """Equal for two rows with the same input, instructions, principle, baseline and `judge_profile`."""
+    _, received = _write(slim_prompt(row))
+    try:
+        read_prompt(received, _GYM_VIEW)
+    except InvalidRow:
+        read_prompt(received, _DEFAULT_VIEW)
+    return prompt_identity(received)
 
 
 def as_mapping(row: Any) -> Mapping[str, Any]:
@@ -59,30 +68,52 @@ def as_mapping(row: Any) -> Mapping[str, Any]:
     return row
 
 
-def _prompt_fields(row: Mapping[str, Any]) -> dict[str, Any]:
-    fields = {name: row.get(name) for name in ("principle", "baseline_response")}
-    params = row.get("responses_create_params")
-    if params is None:
-        return fields | {"prompt": row.get("prompt")}
-    if isinstance(params, Mapping):  # the gateway's own reader names what is wrong with anything else
-        metadata = params.get("metadata")
-        if isinstance(metadata, Mapping):
-            metadata = {"baseline_response": metadata.get("baseline_response")}
-        params = {"input": params.get("input"), "metadata": metadata}
-    return fields | {"responses_create_params": params}
-
-
-def _encode(fields: dict[str, Any]) -> bytes:
+def _write(fields: dict[str, Any]) -> tuple[bytes, dict[str, Any]]:
+    """The JSON to send, and the row that the gateway will decode from it."""
     try:
-        text = json.dumps(fields, separators=(",", ":"), ensure_ascii=False, default=_plain)
+        return _round_trip(fields)
+    except InvalidRow:
+        if isinstance(params := fields.get("responses_create_params"), dict):
+            fields = fields | {"responses_create_params": _writable(params)}
+        return _round_trip(_writable(fields))
+
+
+def _round_trip(fields: dict[str, Any]) -> tuple[bytes, dict[str, Any]]:
+    try:
+        text = _to_json(fields)
     except (TypeError, ValueError, RecursionError) as error:
-        raise InvalidRow(f"The prompt cannot be written as JSON ({error}). Use text, lists and dicts.") from None
-    return text.encode(errors="backslashreplace")  # for a lone surrogate, that is JSON's own escape
+        raise InvalidRow(
+            f"The prompt or response cannot be written as JSON ({error}). Use text, lists and dicts."
+        ) from None
+    body = text.encode(errors="backslashreplace")  # for a lone surrogate, that is JSON's own escape
+    return body, decode_row(body)
+
+
+def _writable(fields: dict[str, Any]) -> dict[str, Any]:
+    """A column that the gateway may never read must not fail the row, so what JSON cannot hold is sent as text."""
+    return fields | {name: _data_or_text(fields[name]) for name in _MAY_BE_UNREAD if name in fields}
+
+
+def _data_or_text(value: Any) -> Any:
+    try:
+        return decode_row(json.dumps({"value": value}, default=_plain_or_text).encode())["value"]
+    except (InvalidRow, TypeError, ValueError, RecursionError):
+        try:
+            return str(value)
+        except RecursionError:
+            return reprlib.repr(value)
 
 
 def _plain(value: Any) -> Any:
-    if isinstance(value, Mapping):
-        return dict(value)
-    if hasattr(value, "tolist"):  # NumPy's scalars and arrays, as data frames hand them out
-        return value.tolist()
-    raise TypeError(f"it holds a {type(value).__name__}")
+    if (data := as_data(value)) is value:
+        raise TypeError(f"it holds a {type(value).__name__}")
+    return data
+
+
+def _plain_or_text(value: Any) -> Any:
+    if isinstance(value, set | frozenset):  # its order differs between processes, and a group's rows must agree
+        return sorted(value, key=str)
+    return str(value) if (data := as_data(value)) is value else data
+
+
+_to_json = json.JSONEncoder(separators=(",", ":"), ensure_ascii=False, default=_plain).encode

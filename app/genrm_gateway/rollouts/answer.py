@@ -1,12 +1,18 @@
-"""The part of a response that is judged."""
+"""A response as the judge sees it, under each view."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import msgspec
 
 from genrm_gateway.errors import InvalidRow
+from genrm_gateway.rollouts import gym_view
 from genrm_gateway.rollouts.codec import whole_text
-from genrm_gateway.rollouts.prompt import optional_text
+from genrm_gateway.rollouts.labels import escape
+from genrm_gateway.rollouts.reading_rules import ReadingRules
+from genrm_gateway.rollouts.reasoning import split_reasoning
+from genrm_gateway.rollouts.steps import CHAT_FIELDS, Step, Steps, read_steps
+from genrm_gateway.rollouts.transcript import SEPARATOR, Transcript, without_empty_turns
 
 
 class Answer(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
@@ -19,46 +25,100 @@ class Answer(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fie
     truncated: bool = False  # the token limit cut it off
     has_other_side: bool = False  # it shows a turn or a tool result that the policy did not write
     images: tuple[str, ...] = ()  # the URLs to send, in the order of their marks in `text`
-    omitted_images: int = 0
+    omitted_images: int = 0  # files, audio and video count too
 
 
-def read_answer(response: Any, reasoning: Any = None) -> Answer:
-    text, thoughts = read_texts(response, reasoning)
-    return Answer(whole_text(text), len(thoughts.strip()))
+def read_answer(
+    response: Any, rules: ReadingRules, reasoning: str | None = None, truncated: bool = False, name: str = "response"
+) -> Answer:
+    """`reasoning` and `truncated` are a plain row's fields. `name` is the response's field, for error messages."""
+    if isinstance(response, str):
+        return _from_text(response, reasoning, truncated, rules)
+    if isinstance(response, list):
+        return _from_steps(read_steps(name, response, "assistant"), reasoning, truncated, rules)
+    if not isinstance(response, dict):
+        raise InvalidRow(f"{name} must be a Responses API object, a list of chat messages, or text.")
+    output, truncated = response.get("output"), truncated or is_cut_off(response)
+    if lone := lone_message(output):
+        return _from_text(*lone, truncated, rules)
+    if rules.view == "gym":
+        return _from_text(*gym_view.output_texts(f"{name}.output", output), truncated, rules)
+    return _from_steps(read_steps(f"{name}.output", output, "assistant"), None, truncated, rules)
 
 
 def read_texts(response: Any, reasoning: Any = None) -> tuple[str, str]:
-    """The answer and the reasoning of a Responses API object, or of a plain row's two fields."""
-    if isinstance(response, str):
-        return response, optional_text("reasoning", reasoning) or ""
-    if not isinstance(response, dict):
-        raise InvalidRow("response must be a Responses API object, or text in a plain row.")
-    answer: list[str] = []
-    thoughts: list[str] = []
-    for item in _objects("response.output", response.get("output")):
-        kind = item.get("type", "message")
-        if kind == "reasoning":
-            thoughts += map(_text, _objects("A reasoning summary in response.output", item.get("summary") or []))
-        elif kind == "message":
-            answer += _output_texts(item)
-    return "".join(answer), "".join(thoughts)
+    """The answer and the reasoning under the gym view."""
+    if isinstance(response, dict):
+        return gym_view.output_texts("response.output", response.get("output"))
+    return read_answer(response, ReadingRules(view="gym")).text, reasoning or ""
 
 
-def _output_texts(message: dict[str, Any]) -> list[str]:
-    content = message.get("content") or []
-    if isinstance(content, str):  # multi-turn agents put the other side's turns into the output in this form
-        return [content] if message.get("role") == "assistant" else []
-    parts = _objects("A message's content in response.output", content)
-    return [_text(part) for part in parts if part.get("type") == "output_text"]
+def is_cut_off(response: Mapping[str, Any]) -> bool:
+    details = response.get("incomplete_details")
+    return details is not None and isinstance(details, Mapping) and details.get("reason") == "max_output_tokens"
 
 
-def _objects(name: str, value: Any) -> list[dict[str, Any]]:
-    if not isinstance(value, list) or not all(isinstance(member, dict) for member in value):
-        raise InvalidRow(f"{name} must be a list of objects, as in the Responses API.")
-    return value
+def lone_message(output: Any) -> tuple[str, str | None] | None:
+    """The text and reasoning of the usual output, which every view reads alike. None for any other output."""
+    match output:
+        case [message]:
+            reasoning = None
+        case [{"type": "reasoning", "summary": [{"text": str(reasoning)}]}, message] if reasoning:
+            pass
+        case _:
+            return None
+    if type(message) is not dict or message.get("type") != "message" or message.get("role") != "assistant":
+        return None
+    match message.get("content"):
+        case [part] if type(part) is dict and part.get("type") == "output_text" and CHAT_FIELDS.isdisjoint(message):
+            return (text, reasoning) if isinstance(text := part.get("text"), str) else None
+    return None
 
 
-def _text(part: dict[str, Any]) -> str:
-    if not isinstance(text := part.get("text"), str):
-        raise InvalidRow("A text part in response.output has no text. Give each one a string as its text.")
-    return text
+def _from_text(text: str, reasoning: str | None, truncated: bool, rules: ReadingRules) -> Answer:
+    shown = text = whole_text(text)
+    if rules.view != "gym":
+        if reasoning is None and rules.split_reasoning:
+            text, reasoning = split_reasoning(text)
+        shown = escape(text)
+    reasoning_length = len(reasoning.strip()) if reasoning else 0
+    if len(shown) == len(text):
+        return Answer(text, reasoning_length, None, None, truncated)
+    return Answer(shown, reasoning_length, len(text.strip()), text, truncated)
+
+
+def _from_steps(steps: Steps, reasoning: str | None, truncated: bool, rules: ReadingRules) -> Answer:
+    thoughts = steps.reasoning if reasoning is None else [reasoning, *steps.reasoning]
+    if rules.view == "gym":
+        text = "".join(step.text for step in steps.shown if step.is_policy_turn)
+        return _from_text(text, "".join(thoughts), truncated, rules)
+    if not thoughts and rules.split_reasoning:
+        thoughts = [_take_reasoning(step) for step in steps.shown if step.is_policy_turn]
+    done = without_empty_turns(steps.shown)
+    turns = [step for step in done if step.is_policy_turn]
+    shown = turns[-1:] if rules.view == "last_message" else done
+    transcript = Transcript(rules)
+    is_lone = len(shown) == 1 and shown[0].is_policy_turn
+    text = transcript.body(shown[0]) if is_lone else SEPARATOR.join(map(transcript.labelled, shown))
+    own_text = whole_text(SEPARATOR.join(turn.text for turn in turns))
+    written_length = sum(len(turn.text.strip()) for turn in turns) + sum(step.arguments_length for step in done)
+    return Answer(
+        text=text,
+        reasoning_length=len("".join(thoughts).strip()),
+        written_length=None if written_length == len(text.strip()) else written_length,
+        own_text=None if own_text == text else own_text,
+        truncated=truncated,
+        has_other_side=any(not step.by_policy and step.kind != "item" for step in shown),
+        images=tuple(transcript.images),
+        omitted_images=transcript.omitted,
+    )
+
+
+def _take_reasoning(turn: Step) -> str:
+    """Remove the reasoning from a turn's text, and return it."""
+    answer, reasoning = split_reasoning(turn.text)
+    if reasoning is None:
+        return ""
+    turn.pieces = [answer, *(piece for piece in turn.pieces if not isinstance(piece, str))]
+    turn.has_reasoning = True
+    return reasoning

@@ -47,11 +47,12 @@ def read_profile_names(row: Mapping[str, Any]) -> tuple[str | None, str | None]:
     return whole_text(profile) if profile else None, whole_text(name) if isinstance(name, str) else None
 
 
-def derive_group_id(row: Mapping[str, Any], prompt_fingerprint: str) -> str:
+def derive_group_id(row: Mapping[str, Any], prompt_fingerprint: str, profile: str | None = None) -> str:
     """The id of a row that brings none, as the rows of Gym's own collector do. This is stored format."""
+    suffix = f"-{profile}" if profile else ""
     if (task_index := read_task_index(row)) is not None:
-        return f"task-{task_index}-{prompt_fingerprint}"
-    return f"prompt-{fingerprint([row.get('prompt_id'), prompt_fingerprint])}"
+        return f"task-{task_index}-{prompt_fingerprint}{suffix}"
+    return f"prompt-{fingerprint([row.get('prompt_id'), prompt_fingerprint])}{suffix}"
 
 
 def _either_spelling(row: Mapping[str, Any], name: str, read: Callable[[str, Any], T]) -> T | None:

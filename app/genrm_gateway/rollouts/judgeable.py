@@ -10,12 +10,18 @@ from genrm_gateway.rollouts.reading_rules import ReadingRules
 def why_unjudgeable(
     prompt: Prompt, answers: Collection[Answer], rules: ReadingRules, *, use_principle: bool, needs_question: bool
 ) -> str | None:
+    """The reason for the cohort's failure, or None if it can be judged."""
+    if rules.view == "gym":
+        return None
     if rules.images == "fail" and (prompt.omitted_images or any(answer.omitted_images for answer in answers)):
-        return "This cohort holds an image, and judge_images is fail. Set it to send, with a judge that reads images."
+        return (
+            "This cohort holds an image or other media that the judge would not see, and judge_images is fail. "
+            "Set it to send, with a judge that reads images, or to omit."
+        )
     has_question = (
         prompt.has_question
         or prompt.images
-        or (use_principle and prompt.principle)
+        or (use_principle and prompt.principle and not prompt.principle.isspace())
         or any(answer.has_other_side for answer in answers)
     )
     if needs_question and not has_question:

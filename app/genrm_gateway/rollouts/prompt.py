@@ -1,20 +1,23 @@
 """What a group's rows must share, and the part of it that the judge sees."""
 
+import math
 from collections.abc import Mapping
 from typing import Any
 
 import msgspec
 
 from genrm_gateway.errors import InvalidRow
+from genrm_gateway.rollouts.answer import read_answer
 from genrm_gateway.rollouts.codec import fingerprint, whole_text
+from genrm_gateway.rollouts.conversation import Conversation, canonical_items, read_conversation, tool_list
+from genrm_gateway.rollouts.labels import escape
+from genrm_gateway.rollouts.parts import as_text
+from genrm_gateway.rollouts.reading_rules import ReadingRules
+from genrm_gateway.rollouts.rubric import RubricItem, read_rubric
 
-_TEXT_PARTS = ("input_text", "output_text", "text")
+__all__ = ["Prompt", "RubricItem", "build_prompt", "is_missing", "optional_text", "prompt_identity", "read_prompt"]
 
-
-class RubricItem(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
-    id: int | str
-    text: str | None = None  # None: the row gave only `expected_rubric_ids`, and the principle holds the texts
-    weight: float = 1.0
+_PARAMS = "responses_create_params"
 
 
 class Prompt(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
@@ -26,31 +29,55 @@ class Prompt(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fie
     reference: str | None = None
     rubric: tuple[RubricItem, ...] = ()
     images: tuple[str, ...] = ()  # the URLs to send, in the order of their marks in `conversation`
-    omitted_images: int = 0
+    omitted_images: int = 0  # files, audio and video count too
     has_question: bool = True  # it holds text beside tool lists and image marks
 
 
-def read_prompt(row: Mapping[str, Any]) -> tuple[Prompt, str]:
-    """A row's prompt and its fingerprint. Two rows have the same prompt if their fingerprints are equal."""
-    params = row.get("responses_create_params")
-    if params is None:
-        name, given, baseline = "prompt", row.get("prompt"), None
-        if given is None:
-            raise InvalidRow("The row has no prompt. Give responses_create_params.input, or prompt in a plain row.")
-    else:
-        name, given = "responses_create_params.input", _object("responses_create_params", params).get("input")
-        baseline = _object("responses_create_params.metadata", params.get("metadata") or {}).get("baseline_response")
-    conversation, items = read_conversation(name, given)
-    principle = row.get("principle")
-    baseline = row.get("baseline_response") if baseline is None else baseline
-    prompt = Prompt(conversation, optional_text("principle", principle), optional_text("baseline_response", baseline))
-    return prompt, fingerprint([items, principle, baseline])
+def read_prompt(row: Mapping[str, Any], rules: ReadingRules) -> tuple[Prompt, str, str]:
+    """A row's prompt and its two fingerprints. Two rows have the same prompt if both are equal.
+
+    The first covers the input, principle and baseline. Released clients compute it too, so its formula is fixed.
+    The second covers the rest, and is "" if there is nothing more.
+    """
+    name, given, baseline = _input_and_baseline(row)
+    conversation = read_conversation(name, given, rules)
+    prompt, context_fingerprint = build_prompt(row, conversation, optional_text("baseline_response", baseline), rules)
+    return prompt, fingerprint([conversation.items, row.get("principle"), baseline]), context_fingerprint
 
 
-def read_conversation(name: str, given: Any) -> tuple[list[dict[str, str]], list[dict[str, Any]]]:
-    """An input's text messages, and the whole input in one spelling."""
-    items = _items(name, given)
-    return [_message(name, item) for item in items if "type" not in item], items
+def prompt_identity(row: Mapping[str, Any]) -> str:
+    """For grouping rows without knowing the gateway's settings. It also covers the instructions and the profile."""
+    name, given, baseline = _input_and_baseline(row)
+    identity = [canonical_items(name, given), row.get("principle"), baseline]
+    context = [(row.get(_PARAMS) or row).get("instructions"), row.get("judge_profile")]
+    context = [None if is_missing(value) else value for value in context]
+    return fingerprint(identity + context if any(context) else identity)
+
+
+def build_prompt(
+    row: Mapping[str, Any], conversation: Conversation, baseline: str | None, rules: ReadingRules
+) -> tuple[Prompt, str]:
+    """Add the row's other fields to its conversation. Returns the prompt and its second fingerprint."""
+    messages, _, has_question, images, omitted_images = conversation
+    instructions = reference = None
+    if rules.view != "gym":
+        params = row.get(_PARAMS)
+        holder, prefix = (params, f"{_PARAMS}.") if isinstance(params, dict) else (row, "")
+        if (tools := holder.get("tools")) and not is_missing(tools):
+            messages = [tool_list(f"{prefix}tools", tools), *messages]
+        if (given := holder.get("instructions")) and not is_missing(given):
+            instructions, has_question = optional_text(f"{prefix}instructions", given) or "", True
+            messages = [{"role": "system", "content": escape(instructions)}, *messages]
+        reference = _reference(row) if rules.use_reference else None
+        baseline = baseline and read_answer(baseline, rules).text
+    rubric = read_rubric(row) if rules.needs_rubric else ()
+    principle = optional_text("principle", row.get("principle"))
+    shown_reference = None if reference is None else whole_text(as_text(reference))
+    prompt = Prompt(messages, principle, baseline, shown_reference, rubric, images, omitted_images, has_question)
+    if instructions is None and reference is None and not rubric:
+        return prompt, ""
+    criteria = sorted([str(item.id), item.text, item.weight] for item in rubric)
+    return prompt, fingerprint([instructions, reference, criteria])
 
 
 def optional_text(name: str, value: Any) -> str | None:
@@ -61,40 +88,29 @@ def optional_text(name: str, value: Any) -> str | None:
     return whole_text(value)
 
 
-def _object(name: str, value: Any) -> Mapping[str, Any]:
-    if not isinstance(value, dict):
-        raise InvalidRow(f"{name} must be a JSON object.")
-    return value
+def is_missing(value: Any) -> bool:
+    """Null, blank text, or the NaN that a data frame puts into an empty cell."""
+    if isinstance(value, str):
+        return not value or value.isspace()
+    return value is None or (isinstance(value, float) and math.isnan(value))
 
 
-def _items(name: str, given: Any) -> list[dict[str, Any]]:
-    """Messages come out as the items without a type."""
-    if isinstance(given, str):
-        return [{"role": "user", "content": given}]
-    if not isinstance(given, list) or not all(isinstance(item, dict) for item in given):
-        raise InvalidRow(f"{name} must be text, or a list of messages such as {{'role': 'user', 'content': 'Hi'}}.")
-    items: list[dict[str, Any]] = _without_nulls(given)
-    for item in items:
-        if item.get("type") == "message":
-            del item["type"]
-    return items
+def _reference(row: Mapping[str, Any]) -> Any:
+    given = (row.get("reference_answer"), row.get("expected_answer"))
+    return next((value for value in given if not is_missing(value)), None)
 
 
-def _without_nulls(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _without_nulls(member) for key, member in value.items() if member is not None}
-    if isinstance(value, list):
-        return [_without_nulls(member) if isinstance(member, (dict, list)) else member for member in value]
-    return value
-
-
-def _message(name: str, item: dict[str, Any]) -> dict[str, str]:
-    role, content = item.get("role", "user"), item.get("content", "")
-    if isinstance(content, list) and all(isinstance(part, dict) for part in content):
-        texts = [part.get("text", "") for part in content if part.get("type") in _TEXT_PARTS]
-    else:
-        texts = [content]
-    # With neither key it is some other format's message, which the judge would see as an empty one.
-    if not item.keys() & {"role", "content"} or not all(isinstance(text, str) for text in (role, *texts)):
-        raise InvalidRow(f"Each message in {name} needs a role, and content that is text or a list of parts.")
-    return {"role": whole_text(role), "content": whole_text("".join(texts))}
+def _input_and_baseline(row: Mapping[str, Any]) -> tuple[str, Any, Any]:
+    """The name of the field that holds the input, the input, and the baseline."""
+    params = row.get(_PARAMS)
+    if params is None:
+        if (given := row.get("prompt")) is None:
+            raise InvalidRow("The row has no prompt. Give responses_create_params.input, or prompt in a plain row.")
+        return "prompt", given, row.get("baseline_response")
+    if not isinstance(params, dict):
+        raise InvalidRow("responses_create_params must be a JSON object.")
+    if not isinstance(metadata := params.get("metadata") or {}, dict):
+        raise InvalidRow("responses_create_params.metadata must be a JSON object.")
+    if (baseline := metadata.get("baseline_response")) is None:
+        baseline = row.get("baseline_response")
+    return "responses_create_params.input", params.get("input"), baseline

@@ -1,5 +1,7 @@
 """One checked row, without its token arrays."""
 
+import reprlib
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -7,7 +9,7 @@ from genrm_gateway.errors import InvalidRow
 from genrm_gateway.rollouts.answer import Answer, read_answer
 from genrm_gateway.rollouts.codec import fingerprint
 from genrm_gateway.rollouts.identity import derive_group_id, read_identity
-from genrm_gateway.rollouts.prompt import Prompt, read_prompt
+from genrm_gateway.rollouts.prompt import Prompt, is_missing, read_prompt
 from genrm_gateway.rollouts.reading_rules import ReadingRules
 
 
@@ -37,25 +39,46 @@ def read_rollout(row: dict[str, Any], limits: RowLimits, rules: ReadingRules, pr
     if not 1 <= size <= limits.max_size:
         raise InvalidRow(f"_ng_group_size is {size}. Give 1 to {limits.max_size}, or raise max_group_size.")
     index = _checked_index(identity.rollout_index, size)
-    prompt, prompt_fingerprint = read_prompt(row)
+    prompt, prompt_fingerprint, context_fingerprint = read_prompt(row, rules)
     if rules.needs_baseline and prompt.baseline is None:
         raise InvalidRow(
             "comparison_mode is fixed_baseline, and the row has no baseline_response. "
             "Put it in responses_create_params.metadata, or at the top of a plain row."
         )
     response = row.get("response")
-    reasoning = (row.get("reasoning") or None) if isinstance(response, str) else None
+    reasoning = None if isinstance(response, dict) else _reasoning(row.get("reasoning"))
+    truncated = "truncated" in row and is_plain(row) and _truncated(row["truncated"], rules)
     return Rollout(
-        group_id=identity.group_id or derive_group_id(row, prompt_fingerprint),
+        group_id=identity.group_id or derive_group_id(row, prompt_fingerprint, profile),
         group_attempt=identity.group_attempt or 0,
         rollout_index=index,
         group_size=size,
         id_is_derived=identity.group_id is None,
         prompt=prompt,
         prompt_fingerprint=prompt_fingerprint,
-        answer=read_answer(response, reasoning),
-        fingerprint=fingerprint([prompt_fingerprint, response, reasoning]),
+        answer=read_answer(response, rules, reasoning, truncated),
+        fingerprint=fingerprint([prompt_fingerprint, response, reasoning or None]),  # released clients compute this too
+        context_fingerprint=context_fingerprint,
     )
+
+
+def is_plain(row: Mapping[str, Any]) -> bool:
+    """Whether the row is not in Gym's form, in which a field such as `truncated` is the environment's own."""
+    return row.get("responses_create_params") is None or not isinstance(row.get("response"), Mapping)
+
+
+def _reasoning(value: Any) -> str | None:
+    if isinstance(value, str):
+        return value
+    if value:
+        raise InvalidRow("reasoning must be text. Send a string, or leave it out.")
+    return None
+
+
+def _truncated(value: Any, rules: ReadingRules) -> bool:
+    if rules.view != "gym" and not is_missing(value) and value not in (True, False):
+        raise InvalidRow(f"truncated is {reprlib.repr(value)}. Give true or false, without quotes.")
+    return bool(value == 1)
 
 
 def _checked_index(index: int | None, size: int) -> int:
