@@ -104,6 +104,14 @@ async def test_a_judge_that_starts_late_is_waited_for(replica, asking):
     assert [judgment.scores for judgment in await asyncio.gather(*calls)] == [SCORES] * 3
 
 
+async def test_cohorts_that_need_the_name_at_once_share_one_request(replica, asking):
+    late = await replica(models=None)
+    ask = await asking(late)
+    late.models, late.listings = ["judge"], []
+    await asyncio.gather(*(ask() for _ in range(10)))
+    assert (len(late.calls), len(late.listings)) == (10, 1)
+
+
 async def test_the_wait_for_a_name_ends_with_the_outage_timeout(replica, asking):
     dead = await replica()
     await dead.stop()

@@ -1,5 +1,6 @@
 import asyncio
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -136,6 +137,28 @@ async def test_calls_that_are_sent_back_leave_no_trace_even_if_just_cancelled():
     after.cancel()
     await asyncio.wait([before, after, kept])
     assert (before.cancelled(), after.cancelled(), kept.result(), pool.room([only])) == (True, True, None, 0)
+
+
+async def test_calls_are_sent_back_oldest_first():
+    (pool, only), order = pool_of(1, limit=1), []
+    await pool.acquire(cohort(), any_of(only))
+    for created in (3, 1, 2):
+        call = await waiting(pool, cohort(created), any_of(only))
+        call.add_done_callback(lambda _, created=created: order.append(created))
+    pool.send_back()
+    await asyncio.wait([call])
+    assert order[:2] == [1, 2]
+
+
+@pytest.mark.parametrize("cause", ["release", "cancel", "send_back"])
+async def test_whatever_makes_room_wakes_those_who_wait_for_it(cause):
+    pool, only = pool_of(1, limit=1)
+    await pool.acquire(cohort(), any_of(only))
+    call = await waiting(pool, cohort(), any_of(only))
+    assert (pool.room([only]), pool.changed.is_set()) == (-1, False)
+    {"release": lambda: pool.release(cohort(), only), "cancel": call.cancel, "send_back": pool.send_back}[cause]()
+    await asyncio.wait([call])
+    assert (pool.room([only]), pool.changed.is_set()) == (0, True)
 
 
 STEPS = st.one_of(

@@ -101,7 +101,7 @@ class Judge:
                 if replica is None or (outcome := await self._try(question, cohort, replica)) is None:
                     continue  # the replicas' models have changed, so choose again
                 if isinstance(outcome, Judgment):
-                    return self._after_retries(outcome, replica, retries) if retries else outcome
+                    return retries.succeeded(replica, outcome) if retries else outcome
                 retries = retries or Retries(self._settings, question.rules.genrm_parse_retries, asked_at)
                 if outcome.kind in ("overflow", "filtered"):
                     return _without_verdict(question, outcome, len(retries.unusable))
@@ -179,11 +179,6 @@ class Judge:
             self._models.listings[replica].in_doubt = True
         else:
             replica.failed_again()
-
-    def _after_retries(self, judgment: Judgment, replica: Replica, retries: Retries) -> Judgment:
-        retries.blame_others(replica)
-        self._pool.serve()
-        return msgspec.structs.replace(judgment, unusable_replies=len(retries.unusable))
 
     async def _give_up(self, question: Question, retries: Retries) -> Judgment:
         failure = retries.last_failure()

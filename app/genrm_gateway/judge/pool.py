@@ -78,10 +78,10 @@ class Pool:
         replica.server.in_flight -= 1
         replica.server.leased_in_flight -= cohort.leased
         replica.server.open_calls.dec()
-        self.serve()
+        self._serve()
 
-    def serve(self) -> None:
-        """Hand out every place that a waiting call can use. Call it after a change in load or health."""
+    def _serve(self) -> None:
+        """Hand out every place that a waiting call can use."""
         self.changed.set()
         unblocked = self._lines.copy()
         while unblocked:

@@ -9,11 +9,14 @@ import time
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import msgspec
+
 from genrm_gateway.errors import JudgeFailed
 from genrm_gateway.judge.outage import Outage, OwnFault, outlasted
 from genrm_gateway.judge.outcomes import Failure
 from genrm_gateway.judge.replica import Replica, preferred
 from genrm_gateway.judge_settings import JudgeSettings
+from genrm_gateway.scoring.calls import Judgment
 
 
 class _BadReply(NamedTuple):
@@ -64,10 +67,12 @@ class Retries:
         """For a call that gives up: a replica that replied at all outweighs those that refused."""
         return (self.unusable or self._refusals)[-1].failure
 
-    def blame_others(self, successful: Replica) -> None:
+    def succeeded(self, successful: Replica, judgment: Judgment) -> Judgment:
+        """Blame the replicas that failed where this one did not, and count the unusable replies in the judgment."""
         for reply in {reply.replica: reply for reply in self._refusals + self.unusable}.values():
             if reply.replica is not successful:
                 reply.replica.blame(reply.failure.reason, reply.at)
+        return msgspec.structs.replace(judgment, unusable_replies=len(self.unusable))
 
     async def _wait_out(self, replica: Replica, failure: Failure, replicas: Sequence[Replica]) -> bool:
         if not (remaining := self._remaining(replicas)):
