@@ -10,10 +10,11 @@ from pathlib import Path
 from typing import Any
 
 from genrm_gateway import metrics
-from genrm_gateway.cohorts.views import detail
+from genrm_gateway.cohorts.views import detail, in_gyms_words, shown_texts
 from genrm_gateway.errors import CannotStart
 from genrm_gateway.rollouts.codec import encode
-from genrm_gateway.store.records import Dossier
+from genrm_gateway.judge.cohort_calls import JudgeReply
+from genrm_gateway.store.records import CohortRecord, Unreadable, as_dict
 
 log = logging.getLogger(__name__)
 
@@ -32,34 +33,25 @@ def check_writable(path: Path) -> None:
 class AuditLog:
     def __init__(self, path: Path) -> None:
         self._path = path
-        self._backlog: queue.SimpleQueue[dict[str, Any] | None] = queue.SimpleQueue()
+        self._backlog: queue.SimpleQueue[tuple[CohortRecord, list[JudgeReply]] | None] = queue.SimpleQueue()
         self._failing = False
         self._writer = threading.Thread(target=self._write_for_ever, name="audit-log", daemon=True)
         self._writer.start()
 
-    def add(self, dossier: Dossier, replies: list[dict[str, Any]]) -> None:
+    def add(self, record: CohortRecord, replies: list[JudgeReply]) -> None:
         if self._backlog.qsize() >= _MAX_BACKLOG:
             self._lose("the disk is too slow")
-            return
-        entry = detail(dossier) | {"model": dossier.cohort.model}
-        if texts := dossier.texts:
-            answers = (texts.answers.get(slot) for slot in range(dossier.cohort.size))
-            entry |= {
-                "prompt": texts.prompt.conversation,
-                "principle": texts.prompt.principle,
-                "baseline_response": texts.prompt.baseline,
-                "answers": [answer and answer.text for answer in answers],
-            }
-        self._backlog.put(entry | {"judge_replies": list(replies)})
+        else:
+            self._backlog.put((record, replies))
 
     def close(self) -> None:
         self._backlog.put(None)
         self._writer.join(_FLUSH_TIMEOUT_S)
 
     def _write_for_ever(self) -> None:
-        while (entry := self._backlog.get()) is not None:
+        while (finished := self._backlog.get()) is not None:
             try:
-                self._append(encode(entry) + b"\n")
+                self._append(encode(_entry(*finished)) + b"\n")
                 self._failing = False
             except OSError as error:
                 self._lose(error.strerror or str(error))
@@ -85,6 +77,20 @@ class AuditLog:
         if not self._failing:
             self._failing = True
             log.error("Lines of the audit log %s are being lost: %s.", self._path, cause, extra={"event": "audit_lost"})
+
+
+def _entry(record: CohortRecord, replies: list[JudgeReply]) -> dict[str, Any]:
+    entry = detail(record) | {"model": record.cohort.model}
+    if "prompt" in (stored := as_dict(record.stored_texts)):
+        with contextlib.suppress(Unreadable):
+            texts = shown_texts(record.cohort, stored)
+            entry |= {"prompt": texts.pop("conversation")} | texts
+    return entry | {"judge_replies": list(map(_reply, replies))}
+
+
+def _reply(reply: JudgeReply) -> dict[str, Any]:
+    heard = {"judge": reply.replica_url, "trouble": reply.trouble, "text": reply.text, "reasoning": reply.reasoning}
+    return in_gyms_words(reply.call) | {"slots": reply.call.slots, "pass": reply.call.pass_index} | heard
 
 
 def _open(path: Path) -> int:

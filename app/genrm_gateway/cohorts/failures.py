@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Sequence
 from urllib.parse import quote
 
-from genrm_gateway.errors import GatewayError, PromptMismatch, SizeMismatch, SlotConflict, StaleAttempt
+from genrm_gateway.errors import GatewayError, PromptMismatch, SizeMismatch, SlotConflict, StaleAttempt, with_quote
 from genrm_gateway.rollouts.rollout import Rollout
 from genrm_gateway.store.records import Cohort
 
@@ -15,7 +15,8 @@ def refusal(outcome: str, row: Rollout, cohort: Cohort) -> GatewayError:
     group = f"group {row.group_id!r}"
     if outcome == "prompt_mismatch":
         return PromptMismatch(
-            f"This row's prompt, principle or baseline_response differs from that of {group}. "
+            f"This row's prompt, instructions, principle, baseline_response, reference, rubric or judge profile "
+            f"differs from that of {group}. "
             "Give each prompt its own _ng_group_id."
         )
     if outcome == "stale_attempt":
@@ -38,12 +39,15 @@ def refusal(outcome: str, row: Rollout, cohort: Cohort) -> GatewayError:
     return failure(cohort)
 
 
-def failure(cohort: Cohort) -> GatewayError:
-    """Why a failed or superseded cohort has no rewards. The code is the kind of failure."""
+def failure(cohort: Cohort, *, quoting: bool = True) -> GatewayError:
+    """Why a failed or superseded cohort has no rewards. The code is the kind of failure.
+
+    `quoting` adds the judge's own words. They may repeat the prompt, so logs leave them out.
+    """
     name = f"Attempt {cohort.group_attempt} of group {cohort.group_id!r}"
     if cohort.state == "superseded":
         return superseded(cohort.group_id, cohort.group_attempt)
-    reason = cohort.reason
+    reason = with_quote(cohort.reason, cohort.quote) if quoting else cohort.reason
     if cohort.failure_kind == "collection_timeout":
         reason = (
             f"{name} timed out with {len(cohort.slots)} of {cohort.size} rows. Missing slots: {_runs(cohort.missing)}. "

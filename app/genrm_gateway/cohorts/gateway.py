@@ -4,53 +4,58 @@ import asyncio
 import contextlib
 import logging
 from collections.abc import AsyncIterator, Awaitable, Callable
+from functools import partial
 
+from genrm_gateway.cohorts import finish_log
 from genrm_gateway.cohorts.audit import AuditLog
-from genrm_gateway.cohorts.desk import Desk
-from genrm_gateway.cohorts.dispatch import Dispatcher
+from genrm_gateway.cohorts.dispatcher import Dispatcher
 from genrm_gateway.cohorts.intake import Intake
-from genrm_gateway.cohorts.journal import note_finished
-from genrm_gateway.cohorts.waiting import Waiting
-from genrm_gateway.judge.fingerprint import scoring_fingerprint
-from genrm_gateway.judge.judge import Judge
+from genrm_gateway.cohorts.placement import Placement
+from genrm_gateway.cohorts.profiles import Profiles
+from genrm_gateway.cohorts.queries import CohortQueries
+from genrm_gateway.cohorts.sweeper import sweep_for_ever
+from genrm_gateway.cohorts.waiters import Waiters
+from genrm_gateway.judge.judges import Judges
+from genrm_gateway.judge.transport import Transport
 from genrm_gateway.settings import Settings
 from genrm_gateway.store.connection import connect
-from genrm_gateway.store.events import listen
 from genrm_gateway.store.groups import Groups
-from genrm_gateway.store.link import Link, Reply
-from genrm_gateway.store.records import parse_dossier
-from genrm_gateway.store.scripts import key_prefix
+from genrm_gateway.store.notifications import listen
+from genrm_gateway.store.records import CohortRecord
+from genrm_gateway.store.store import Store
+from genrm_gateway.store.submissions import Submissions
+from genrm_gateway.store.sweeps import Sweeps
 
 log = logging.getLogger(__name__)
 
 
 class Gateway:
-    def __init__(self, settings: Settings, redis_url: str) -> None:
+    def __init__(self, settings: Settings, redis_url: str, transport: Transport) -> None:
         self.settings = settings
-        self.rules = settings.rules
+        self.store = Store(connect(redis_url), settings, self._on_finished)
+        self.groups = Groups(self.store, settings)
+        self.sweeps = Sweeps(self.store, settings)
+        self.profiles = Profiles(settings)
+        self.judges = Judges(settings.all_profiles, settings.workers, transport)
         self._audit = AuditLog(settings.audit_log) if settings.audit_log else None
-        self.link = Link(
-            connect(redis_url), key_prefix(settings.namespace), with_texts=bool(self._audit), on_finished=self._finished
-        )
-        self.store = Groups(self.link, settings)
-        self.judge = Judge(settings)
-        self._waiting = Waiting(self.store)
-        self._dispatcher = Dispatcher(settings, self.link, self.judge)
-        self.intake = Intake(settings, self.store, self._waiting, self.judge)
-        self.desk = Desk(self.store, self._waiting)
-
-    async def scoring_fingerprint(self) -> str:
-        return scoring_fingerprint(self.rules, await self.judge.look_up_model())
+        self._waiters = Waiters(self.groups, self.store.availability, settings.store_outage_timeout_s)
+        self._dispatcher = Dispatcher(settings, self.store, self.judges)
+        placement = Placement(settings, self.profiles, Submissions(self.store, settings), self.judges)
+        self.intake = Intake(placement, self._waiters, self.sweeps)
+        self.queries = CohortQueries(self.groups, self._waiters)
+        for profile in settings.all_profiles:
+            finish_log.start_counting(profile.name)
 
     @contextlib.asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
-        await self.judge.look_up_model()
+        await self.judges.start()
         jobs: list[Callable[[], Awaitable[None]]] = [
-            self.link.run,
-            lambda: listen(self.link, self._on_event, self._on_gap),
-            self._waiting.recheck_slowly,
-            self._dispatcher.claim_for_ever,
-            self._dispatcher.sweep_for_ever,
+            *(pipeline.run for pipeline in self.store.pipelines.values()),
+            partial(listen, self.store, self._on_notification, self._on_gap),
+            *(partial(self._dispatcher.claim_for_ever, profile) for profile in self.settings.all_profiles),
+            partial(sweep_for_ever, self.settings, self.sweeps, self.judges, self._dispatcher, self._waiters),
+            self._waiters.recheck_slowly,
+            self.judges.follow_models,
         ]
         tasks = [asyncio.create_task(_keep_running(job)) for job in jobs]
         try:
@@ -60,29 +65,27 @@ class Gateway:
             for task in tasks:
                 task.cancel()
             await asyncio.wait(tasks, timeout=2)
-            await self.judge.close()
-            await self.link.connection.close()
+            await self.store.connection.close()
             if self._audit:
                 await asyncio.to_thread(self._audit.close)
 
-    def _on_event(self, event: str, group_id: str) -> None:
+    def _on_notification(self, event: str, subject: str) -> None:
         if event == "work":
-            self._dispatcher.note_work()
+            self._dispatcher.note_work(subject or None)
         else:
-            self._dispatcher.refresh(group_id)
+            self._dispatcher.refresh(subject)
         if event == "finished":
-            self._waiting.recheck(group_id)
+            self._waiters.recheck(subject)
 
     def _on_gap(self) -> None:
-        self._waiting.recheck_all()
+        self._waiters.recheck_all()
         self._dispatcher.refresh_all()
 
-    def _finished(self, reply: Reply) -> None:
-        dossier = parse_dossier(*reply)
-        self._waiting.deliver(dossier.cohort)
-        note_finished(dossier.cohort)
+    def _on_finished(self, record: CohortRecord) -> None:
+        self._waiters.deliver(record.cohort)
+        finish_log.note_finished(record.cohort)
         if self._audit:
-            self._audit.add(dossier, self._dispatcher.replies_for(dossier.cohort))
+            self._audit.add(record, self._dispatcher.replies_for(record.cohort))
 
 
 async def _keep_running(job: Callable[[], Awaitable[None]]) -> None:

@@ -3,26 +3,26 @@
 import asyncio
 import functools
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 from prometheus_client import Counter
 
 from genrm_gateway import metrics
 from genrm_gateway.cohorts.failures import failure, refusal, superseded
-from genrm_gateway.cohorts.waiting import Waiting
+from genrm_gateway.cohorts.placement import Placement, ReadRow
+from genrm_gateway.cohorts.waiters import Waiters, Watch
 from genrm_gateway.errors import GatewayError, InvalidRow, StoreUnavailable
-from genrm_gateway.judge.judge import Judge
-from genrm_gateway.rollouts.codec import decode_row
-from genrm_gateway.rollouts.rollout import Rollout, RowLimits, read_rollout
-from genrm_gateway.settings import Settings
-from genrm_gateway.store.groups import Groups, Receipt
+from genrm_gateway.rollouts.codec import decode_row, whole_text
+from genrm_gateway.rollouts.rollout import Rollout
 from genrm_gateway.store.records import Cohort
+from genrm_gateway.store.submissions import Receipt
+from genrm_gateway.store.sweeps import Sweeps
 
 log = logging.getLogger(__name__)
 
 _TAKEN = ("accepted", "duplicate")
+_NOTE_LENGTH = 500
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,36 +36,23 @@ class Admission:
 
 
 class Intake:
-    def __init__(self, settings: Settings, store: Groups, waiting: Waiting, judge: Judge) -> None:
-        self._store = store
-        self._waiting = waiting
-        self._judge = judge
-        needs_baseline = settings.comparison_mode == "fixed_baseline"
-        self._limits = RowLimits(settings.num_rollouts_per_prompt, settings.max_group_size, needs_baseline)
+    def __init__(self, placement: Placement, waiters: Waiters, sweeps: Sweeps) -> None:
+        self._placement = placement
+        self._waiters = waiters
+        self._sweeps = sweeps
 
-    def _read(self, read_row: Callable[[], dict[str, Any]]) -> Rollout:
-        try:
-            return read_rollout(read_row(), self._limits)
-        except InvalidRow as error:
-            _rows(error.code).inc()
-            raise
-
-    async def verify(self, read_row: Callable[[], dict[str, Any]]) -> tuple[Cohort, int]:
-        """Submit a row and wait. Returns its cohort, completed or judge_failed, and its slot.
-
-        The row is read whenever it must be submitted, so that nothing parsed from it is held during the wait.
-        """
+    async def verify(self, read_row: ReadRow) -> tuple[Cohort, int]:
+        """Submit a row and wait. Returns its cohort, completed or judge_failed, and its slot."""
         cohort, again = None, False
         while cohort is None:  # None: Redis has lost the slot
-            rollout = self._read(read_row)
-            slot = rollout.rollout_index, rollout.fingerprint
-            with self._waiting.watch(rollout.group_id) as watch:
-                receipt = await self._submit(rollout, count=not again)
+            with self._waiters.watch() as watch:
+                rollout, receipt = await self._submit(read_row, watch, count=not again)
                 if again and receipt.outcome == "stale_attempt":
                     raise superseded(rollout.group_id, rollout.group_attempt)
                 if receipt.cohort and receipt.outcome not in (*_TAKEN, "failed"):
-                    raise refusal(receipt.outcome, rollout, receipt.cohort)
-                del rollout
+                    raise self._refused(rollout, receipt.outcome, receipt.cohort)
+                slot = rollout.rollout_index, rollout.fingerprint
+                del rollout  # thousands of rows wait at once
                 cohort = receipt.cohort or await watch.until_finished(receipt.group_attempt, receipt.at, slot)
             again = True
         if cohort.state != "completed" and cohort.failure_kind != "judge_failed":
@@ -82,19 +69,23 @@ class Intake:
 
     async def _admit(self, data: bytes) -> Admission:
         try:
-            rollout = self._read(lambda: decode_row(data))
+            rollout, receipt = await self._submit(lambda: decode_row(data), None, count=True)
         except InvalidRow as error:
             return Admission("rejected", error)
-        receipt = await self._submit(rollout, count=True)
         if receipt.cohort and receipt.outcome not in _TAKEN:
-            return Admission(
-                "rejected", refusal(receipt.outcome, rollout, receipt.cohort), rollout, receipt.group_attempt
-            )
+            refused = self._refused(rollout, receipt.outcome, receipt.cohort)
+            return Admission("rejected", refused, rollout, receipt.group_attempt)
         return Admission(receipt.outcome, None, rollout, receipt.group_attempt)
 
-    async def _submit(self, rollout: Rollout, *, count: bool) -> Receipt:
+    async def _submit(
+        self, read_row: ReadRow, watch: Watch | None, *, count: bool
+    ) -> tuple[Rollout, Receipt]:
         try:
-            receipt = await self._store.submit(rollout, self._judge.model)
+            rollout, receipt = await self._placement.place(read_row, watch)
+        except InvalidRow as error:
+            _rows(error.code).inc()
+            self._note_refusal(error, None)
+            raise
         except StoreUnavailable as error:
             _rows(error.code).inc(count)
             raise
@@ -103,7 +94,16 @@ class Intake:
         if log.isEnabledFor(logging.DEBUG):
             identity = {"group_id": rollout.group_id, "group_attempt": receipt.group_attempt}
             log.debug("Row %d: %s.", rollout.rollout_index, outcome, extra=identity | {"event": "row"})
-        return receipt
+        return rollout, receipt
+
+    def _refused(self, rollout: Rollout, outcome: str, cohort: Cohort) -> GatewayError:
+        error = refusal(outcome, rollout, cohort)
+        if outcome != "failed":
+            self._note_refusal(error, cohort.profile)
+        return error
+
+    def _note_refusal(self, error: GatewayError, profile: str | None) -> None:
+        self._sweeps.note("rows_refused", profile, whole_text(f"{error.code}: {error.detail}"[:_NOTE_LENGTH]))
 
 
 @functools.cache

@@ -4,26 +4,32 @@ from collections.abc import Mapping
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
+import msgspec
+
 from genrm_gateway.cohorts.failures import failure
-from genrm_gateway.scoring.comparison import Comparison
-from genrm_gateway.scoring.pairings import Pair
-from genrm_gateway.store.records import Cohort, Dossier
+from genrm_gateway.errors import with_quote
+from genrm_gateway.scoring.calls import Call, Judgment
+from genrm_gateway.store.records import Cohort, CohortRecord, KeptReply, parse_answers, parse_prompt
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
 def summary(cohort: Cohort) -> dict[str, Any]:
-    error = failure(cohort) if cohort.state == "failed" else None
+    error, result = failure(cohort) if cohort.state == "failed" else None, cohort.result
     return {
         "group_id": cohort.group_id,
         "group_attempt": cohort.group_attempt,
+        "judge_profile": cohort.profile,
         "state": cohort.state,
         "group_size": cohort.size,
-        "received": sorted(cohort.slots),
+        "received": sorted([*cohort.slots, *cohort.late]),
         "missing": cohort.missing,
-        "rewards": cohort.result and cohort.result.rewards,
-        "scores": cohort.result and cohort.result.scores,
+        "late": sorted(cohort.late),
+        "rewards": result and result.rewards,
+        "scores": result and result.scores,
+        "base_scores": result and result.base_scores,
         "failure": error and {"kind": error.code, "reason": error.detail},
+        "can_retry": cohort.failure_kind == "judge_failed" and not cohort.replaced,
         "created_at": timestamp(cohort.created),
         "judging_since": timestamp(cohort.started),
         "deadline_at": timestamp(cohort.deadline),
@@ -31,24 +37,66 @@ def summary(cohort: Cohort) -> dict[str, Any]:
     }
 
 
-def detail(dossier: Dossier) -> dict[str, Any]:
-    in_order = dict(sorted(dossier.comparisons.items(), key=lambda item: (item[0].judge_idx, item[0])))
+def detail(record: CohortRecord) -> dict[str, Any]:
+    cohort, judgments = record.cohort, record.judgments()
+    in_order = {call: judgments[call] for call in sorted(judgments, key=lambda call: (call.pass_index, call.slots))}
     troubles = [
-        pair.in_gyms_words() | {"trouble": comparison.trouble, "reason": comparison.reason}
-        for pair, comparison in in_order.items()
-        if comparison.trouble
+        in_gyms_words(call) | {"trouble": judgment.trouble, "reason": with_quote(judgment.reason, judgment.quote)}
+        for call, judgment in in_order.items()
+        if judgment.trouble and judgment.ranked
     ]
-    cohort = dossier.cohort
-    fingerprints = [cohort.slots.get(slot) for slot in range(cohort.size)]
-    return summary(cohort) | {"comparisons": verdicts(in_order), "troubles": troubles, "fingerprints": fingerprints}
+    return summary(cohort) | {
+        "judgments": [judgment_view(call, judgment) for call, judgment in in_order.items()],
+        "comparisons": comparisons(in_order),
+        "troubles": troubles,
+        "mask_reasons": cohort.result.mask_reasons if cohort.result else {},
+        "fingerprints": list(map(cohort.fingerprint, range(cohort.size))),
+    }
 
 
-def verdicts(comparisons: Mapping[Pair, Comparison]) -> list[dict[str, Any]]:
+def judgment_view(call: Call, judgment: Judgment) -> dict[str, Any]:
+    return {
+        "slots": call.slots,
+        "pass": call.pass_index,
+        "scores": judgment.scores,
+        "ranking": judgment.ranking,
+        "trouble": judgment.trouble,
+        "reason": with_quote(judgment.reason, judgment.quote) or None,
+    }
+
+
+def comparisons(judgments: Mapping[Call, Judgment]) -> list[dict[str, Any]]:
+    """The pairs that have a ranking, as Gym lists them."""
     return [
-        pair.in_gyms_words() | {"score_1": verdict.score_1, "score_2": verdict.score_2, "ranking": verdict.ranking}
-        for pair, comparison in comparisons.items()
-        if (verdict := comparison.verdict)
+        in_gyms_words(call) | {"score_1": scores[0], "score_2": scores[1], "ranking": judgment.ranking}
+        for call, judgment in judgments.items()
+        if (scores := judgment.scores) and judgment.ranking is not None
     ]
+
+
+def in_gyms_words(call: Call) -> dict[str, Any]:
+    """Gym has names for the two slots of a pair only."""
+    first, second = call.slots if len(call.slots) == 2 else (None, None)
+    return {"response_i": first, "response_j": second, "judge_idx": call.pass_index}
+
+
+def shown_texts(cohort: Cohort, stored: Mapping[str, str]) -> dict[str, Any]:
+    """What the judge was shown. Raises Unreadable."""
+    prompt, answers = parse_prompt(stored["prompt"]), parse_answers(stored)
+    return {
+        "conversation": prompt.conversation,
+        "principle": prompt.principle,
+        "baseline_response": prompt.baseline,
+        "reference": prompt.reference,
+        "rubric": list(map(msgspec.structs.asdict, prompt.rubric)),
+        "answers": [answers[slot].text if slot in answers else None for slot in range(cohort.size)],
+    }
+
+
+def kept_replies(stored: Mapping[str, str]) -> list[KeptReply]:
+    """By call, and within a call in the order in which they came."""
+    replies = [msgspec.json.decode(stored[name], type=KeptReply) for name in sorted(stored) if name.startswith("reply:")]
+    return sorted(replies, key=lambda reply: (reply.pass_index, reply.slots))
 
 
 def timestamp(microseconds: int | None) -> str | None:

@@ -4,24 +4,21 @@ import logging
 
 from genrm_gateway import metrics
 from genrm_gateway.cohorts.failures import failure
-from genrm_gateway.judge.transport import QUOTE_MARK
 from genrm_gateway.store.records import Cohort
 
 log = logging.getLogger(__name__)
 
-_ENDINGS = {
-    kind: metrics.COHORTS_FINISHED.labels(state, kind if state == "failed" else "none")
-    for state, kinds in (
-        ("completed", ["completed"]),
-        ("superseded", ["superseded"]),
-        ("failed", ["collection_timeout", "judge_failed", "cancelled"]),
-    )
-    for kind in kinds
-}
+
+
+def start_counting(profile: str | None) -> None:
+    """A series that first appears with the value 1 shows no increase, so an alert would miss the first failure."""
+    failures = [("failed", kind) for kind in ("collection_timeout", "judge_failed", "cancelled")]
+    for state, kind in (("completed", "none"), ("superseded", "none"), *failures):
+        metrics.COHORTS_FINISHED.labels(state, kind, profile or "")
 
 
 def note_finished(cohort: Cohort) -> None:
-    _ENDINGS[cohort.failure_kind or cohort.state].inc()
+    metrics.COHORTS_FINISHED.labels(cohort.state, cohort.failure_kind or "none", cohort.profile or "").inc()
     for histogram, start, end in (
         (metrics.COLLECTION_TIME, cohort.created, cohort.collected),
         (metrics.QUEUE_TIME, cohort.collected, cohort.started),
@@ -41,11 +38,13 @@ def _log(cohort: Cohort) -> None:
         "rows": len(cohort.slots),
         "seconds": round(((cohort.finished or 0) - cohort.created) / 1e6, 3),
     }
+    if cohort.profile:
+        fields["judge_profile"] = cohort.profile
     if cohort.result:
         log.info("Cohort completed.", extra=fields | {"masked": len(cohort.result.mask_reasons)})
     elif cohort.state == "superseded":
         log.info("Cohort superseded.", extra=fields)
     else:
         level = logging.INFO if cohort.failure_kind == "cancelled" else logging.WARNING
-        reason = failure(cohort).detail.partition(QUOTE_MARK)[0]
+        reason = failure(cohort, quoting=False).detail
         log.log(level, "Cohort failed: %s", reason, extra=fields | {"kind": cohort.failure_kind})

@@ -1,0 +1,101 @@
+"""This process's share of the judging: for each profile, claim queued cohorts while its judge has room."""
+
+import asyncio
+import contextlib
+import logging
+import math
+
+from genrm_gateway.cohorts.leased_cohort import LeasedCohort
+from genrm_gateway.errors import StoreUnavailable
+from genrm_gateway.judge.cohort_calls import JudgeReply
+from genrm_gateway.judge.judge import Judge
+from genrm_gateway.judge.judges import Judges
+from genrm_gateway.scoring.plan import plan
+from genrm_gateway.settings import Profile, Settings
+from genrm_gateway.store.leases import Claim, Queue
+from genrm_gateway.store.records import Cohort
+from genrm_gateway.store.store import Store
+
+log = logging.getLogger(__name__)
+
+_HAND_BACK_TIMEOUT_S = 3
+
+
+class Dispatcher:
+    def __init__(self, settings: Settings, store: Store, judges: Judges) -> None:
+        self._settings = settings
+        self._store = store
+        self._judges = judges
+        self._has_work = {profile.name: asyncio.Event() for profile in settings.all_profiles}
+        self._held: dict[str, dict[LeasedCohort, asyncio.Task[None]]] = {}  # by group id
+        self._claims: set[asyncio.Task[object]] = set()
+        self._stopping = False
+
+    def note_work(self, profile: str | None) -> None:
+        if has_work := self._has_work.get(profile):
+            has_work.set()
+
+    def refresh(self, group_id: str) -> None:
+        for held in self._held.get(group_id, ()):
+            held.refresh()
+
+    def refresh_all(self) -> None:
+        for group_id in self._held:
+            self.refresh(group_id)
+
+    def replies_for(self, cohort: Cohort) -> list[JudgeReply]:
+        holders = [held for held in self._held.get(cohort.group_id, ()) if held.cohort.created == cohort.created]
+        return [reply for held in holders for reply in held.calls.replies or ()]
+
+    async def claim_for_ever(self, profile: Profile) -> None:
+        judge, has_work = self._judges[profile.name], self._has_work[profile.name]
+        queue, size = Queue(self._store, profile.name, self._settings.lease_s), profile.num_rollouts_per_prompt
+        calls_a_row = max(len(plan(range(size), profile.rules)), 1) / size
+        while True:
+            await has_work.wait()
+            await judge.wait_for_room()
+            has_work.clear()
+            if self._stopping:
+                continue
+            claim = asyncio.create_task(self._claim(queue, judge, math.ceil(judge.room() / calls_a_row), has_work))
+            self._claims.add(claim)
+            claim.add_done_callback(self._claims.remove)
+            for held in await claim:  # until their calls have started, the judge seems to have more room than it has
+                await held.has_planned.wait()
+
+    async def hand_back(self) -> None:
+        """Give up every lease, so that other processes need not wait for them to run out."""
+        self._stopping = True
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(_HAND_BACK_TIMEOUT_S):
+                await asyncio.gather(*self._claims, return_exceptions=True)
+                tasks = [task for holders in self._held.values() for task in holders.values()]
+                for task in tasks:
+                    task.cancel()
+                await asyncio.gather(*tasks, return_exceptions=True)
+
+    async def _claim(self, queue: Queue, judge: Judge, rows: int, has_work: asyncio.Event) -> list[LeasedCohort]:
+        try:
+            claims, still_queued = await queue.claim(rows)
+        except StoreUnavailable:  # the next sweep finds the queue again
+            return []
+        if claims and still_queued:
+            has_work.set()
+        return [self._hold(claim, judge) for claim in claims]
+
+    def _hold(self, claim: Claim, judge: Judge) -> LeasedCohort:
+        group_id = claim.cohort.group_id
+        collects_replies = bool(self._settings.audit_log or self._store.keep_bytes)
+        held = LeasedCohort(judge, claim, collects_replies=collects_replies)
+        self.refresh(group_id)  # if this process held the group before, that lease is now lost
+
+        def ended(task: asyncio.Task[None]) -> None:
+            del self._held[group_id][held]
+            if not self._held[group_id]:
+                del self._held[group_id]
+            if not task.cancelled() and (error := task.exception()):  # its lease runs out, and another takes over
+                log.error("A cohort was given up.", exc_info=error, extra={"group_id": group_id})
+
+        task = self._held.setdefault(group_id, {})[held] = asyncio.create_task(held.hold())
+        task.add_done_callback(ended)
+        return held

@@ -1,0 +1,193 @@
+"""A stored cohort while this process holds its lease. It feeds the runner, and stores each judgment as it arrives."""
+
+import asyncio
+import contextlib
+import logging
+from collections.abc import Collection
+
+from genrm_gateway.cohorts.deadline import EvaluationDeadline
+from genrm_gateway.cohorts.failures import MAX_REASON_LENGTH
+from genrm_gateway.cohorts.runner import Content, Runner
+from genrm_gateway.errors import JudgeFailed
+from genrm_gateway.judge.cohort_calls import CohortCalls, JudgeReply
+from genrm_gateway.judge.judge import Judge
+from genrm_gateway.rollouts.codec import whole_text
+from genrm_gateway.scoring.calls import BASELINE, Call, Judgment
+from genrm_gateway.scoring.health import tally
+from genrm_gateway.scoring.plan import counted
+from genrm_gateway.scoring.rewards import Rewards
+from genrm_gateway.store.leases import Claim, LeaseLost
+from genrm_gateway.store.pipeline import Reply
+from genrm_gateway.store.records import (
+    Cohort,
+    KeptReply,
+    Unreadable,
+    parse_answers,
+    parse_prompt,
+    parse_rules,
+    result_of,
+)
+
+log = logging.getLogger(__name__)
+
+_SHORTEST_PAUSE_S = 0.05
+
+
+class LeasedCohort:
+    def __init__(self, judge: Judge, claim: Claim, *, collects_replies: bool) -> None:
+        self.cohort = claim.cohort
+        self.calls = CohortCalls(self.cohort.created, leased=True, replies=[] if collects_replies else None)
+        self.has_planned = asyncio.Event()  # its first calls count against the judge's room, or it has ended
+        self._judge = judge
+        self._lease = claim.lease
+        self._has_judgments = claim.has_judgments
+        self._deadline = EvaluationDeadline(
+            judge,
+            self.calls,
+            self.cohort.evaluation_timeout / 1e6,
+            unused_s=self.cohort.unused and self.cohort.unused / 1e6,
+            begun=self.cohort.started is not None,
+        )
+        self._content: Content | None = None
+        self._has_grown = asyncio.Event()
+        self._kept_replies: list[asyncio.Future[Reply]] = []
+
+    def refresh(self) -> None:
+        """Something has happened to the group: a row has come, or the cohort has ended."""
+        self.calls.changed.set()
+
+    async def hold(self) -> None:
+        """Judge the cohort and store its end. Cancel this to hand the lease back."""
+        try:
+            await self._conclude(await self._judge_while_renewing())
+        except Unreadable as error:
+            await self._decline(error)
+        except (LeaseLost, asyncio.CancelledError):
+            await self._lease.release()  # it may still be ours, if Redis has lost rows
+        finally:
+            self.has_planned.set()
+
+    def planned(self) -> None:
+        self.has_planned.set()
+
+    def add(self, call: Call, judgment: Judgment) -> None:
+        self._lease.record(call, judgment, self.cohort.slots).add_done_callback(self._refresh_if_refused)
+        self._keep_replies()
+
+    async def agree_on_model(self, model: str) -> str:
+        return await self._lease.fix_model(model)
+
+    async def _judge_while_renewing(self) -> Rewards | JudgeFailed:
+        try:
+            async with asyncio.TaskGroup() as tasks:
+                helpers = [tasks.create_task(self._renew_for_ever())]
+                content = self._content = await self._read_content()
+                runner = Runner(self._judge, content, self.calls, self._deadline, self)
+                if not await self._feed(runner, content):
+                    helpers.append(tasks.create_task(self._feed_as_rows_come(runner, content)))
+                    self.refresh()  # a row's notification may have overtaken the reply to the claim
+                scored = await runner.run()
+                for task in helpers:
+                    task.cancel()
+            return scored
+        except ExceptionGroup as errors:
+            if isinstance(error := errors.exceptions[0], LeaseLost | Unreadable):
+                raise error from None
+            return self._explain(error)
+
+    async def _read_content(self) -> Content:
+        cohort = self.cohort
+        texts = await self._lease.read_texts(["rules", "prompt", *map(str, cohort.slots)])
+        rules = parse_rules(texts["rules"], of_format_1=cohort.reading is None)
+        judgments = await self._lease.read_judgments(cohort.group_attempt) if self._has_judgments else {}
+        return Content(rules, parse_prompt(texts["prompt"]), cohort.model, parse_answers(texts), judgments)
+
+    async def _feed(self, runner: Runner, content: Content) -> bool:
+        """Give the runner the answers that it lacks. Returns whether those were the last."""
+        cohort = self.cohort
+        texts = await self._lease.read_texts([str(slot) for slot in cohort.slots if slot not in content.answers])
+        complete = cohort.state == "evaluating"
+        slots = sorted(cohort.slots) if complete else range(cohort.size)
+        runner.add_answers(slots, parse_answers(texts), complete=complete)
+        if complete and self.calls.started_at is not None:
+            self.refresh()  # calls were made while it was collecting, so its deadline runs from now
+        return complete
+
+    async def _feed_as_rows_come(self, runner: Runner, content: Content) -> None:
+        while True:
+            await self._has_grown.wait()
+            self._has_grown.clear()
+            await self._feed(runner, content)
+
+    async def _renew_for_ever(self) -> None:
+        """Redis's copy of the deadline ends the cohort if this process goes silent, so it is moved on in time."""
+        while True:
+            pause_s = self._lease.duration_s / 3
+            if left := self._deadline.time_left():
+                pause_s = min(pause_s, max(left.until_deadline_s, _SHORTEST_PAUSE_S))
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(pause_s):
+                    await self.calls.changed.wait()
+            self.calls.changed.clear()
+            self._take_in(await self._lease.renew(self._deadline.time_left()))
+            self._keep_replies()
+
+    def _take_in(self, cohort: Cohort) -> None:
+        if not self.cohort.slots.items() <= cohort.slots.items():  # Redis has lost rows that the runner has seen
+            raise LeaseLost
+        if (len(cohort.slots), cohort.state) != (len(self.cohort.slots), self.cohort.state):
+            self._has_grown.set()
+        self.cohort = cohort
+
+    def _refresh_if_refused(self, reply: asyncio.Future[Reply]) -> None:
+        if reply.exception() or reply.result()[0] == "lost":
+            self.refresh()
+
+    def _keep_replies(self) -> None:
+        if self._lease.store.keep_bytes:
+            for reply in (self.calls.replies or [])[len(self._kept_replies) :]:
+                self._kept_replies.append(self._lease.keep_reply(len(self._kept_replies), _to_keep(reply)))
+                self._kept_replies[-1].add_done_callback(lambda sent: sent.cancelled() or sent.exception())
+
+    async def _conclude(self, end: Rewards | JudgeFailed) -> None:
+        self._keep_replies()
+        if self._kept_replies:
+            await asyncio.wait(self._kept_replies)
+        judgments = self._content.judgments if self._content else {}
+        unplanned, health = self._summarise(end if isinstance(end, Rewards) else None)
+        stored = result_of(end, self.cohort.size) if isinstance(end, Rewards) else end
+        while not await self._lease.conclude(
+            self.cohort, stored, recorded=len(judgments), unplanned=unplanned, health=health
+        ):
+            for call, judgment in judgments.items():
+                self.add(call, judgment)
+
+    def _summarise(self, scored: Rewards | None) -> tuple[Collection[Call], dict[str, int]]:
+        """The judgments that are no part of the final plan, and the cohort's counts for the judge's health."""
+        if (content := self._content) is None:
+            return (), {}
+        judgments = content.judgments
+        if self.cohort.state == "evaluating" and len(self.cohort.slots) < self.cohort.size:
+            judgments = counted(content.answers, judgments, content.rules)
+        lengths = {slot: len(content.shown_in(slot).text) for slot in (BASELINE, *content.answers)}
+        return content.judgments.keys() - judgments.keys(), tally(lengths, judgments, scored)
+
+    async def _decline(self, error: Unreadable) -> None:
+        reason = f"This gateway's release cannot read {error}, and left it to others. Upgrade the gateways, then retry."
+        log.error("A stored cohort cannot be read, and is left to others: %s", error, extra=self._identity())
+        await self._lease.decline(whole_text(reason[:MAX_REASON_LENGTH]))
+
+    def _explain(self, error: Exception) -> JudgeFailed:
+        """Any error ends the cohort, a fault of our own too: its waiters must not hang."""
+        if isinstance(error, JudgeFailed):
+            return JudgeFailed(whole_text(error.reason[:MAX_REASON_LENGTH]), whole_text(error.quote))
+        log.error("Judging raised an unexpected error.", exc_info=error, extra=self._identity())
+        return JudgeFailed(f"The gateway met a fault of its own ({type(error).__name__}). Its log has the details.")
+
+    def _identity(self) -> dict[str, object]:
+        return {"group_id": self.cohort.group_id, "group_attempt": self.cohort.group_attempt}
+
+
+def _to_keep(reply: JudgeReply) -> KeptReply:
+    text, reasoning = whole_text(reply.text or ""), whole_text(reply.reasoning or "") or None
+    return KeptReply(reply.call.slots, reply.call.pass_index, text, reasoning, reply.trouble)

@@ -1,0 +1,93 @@
+"""Reads a row and puts it into its cohort, under the rules of that cohort.
+
+Almost always those are this gateway's own. But a cohort keeps the rules of its first row, and during a rolling deploy
+or after a restart that row may have met other settings, other profiles or an older release.
+"""
+
+import contextlib
+from collections.abc import Callable
+from typing import Any
+
+from genrm_gateway.cohorts.profiles import Profiles
+from genrm_gateway.cohorts.waiters import Watch
+from genrm_gateway.errors import InvalidRow, StoreUnavailable
+from genrm_gateway.judge.judges import Judges
+from genrm_gateway.rollouts.identity import read_profile_names
+from genrm_gateway.rollouts.rollout import Rollout, RowLimits, read_rollout
+from genrm_gateway.settings import Profile, Settings
+from genrm_gateway.store import format_1
+from genrm_gateway.store.records import Cohort, Unreadable, parse_reading
+from genrm_gateway.store.submissions import Receipt, Submission, Submissions
+
+ReadRow = Callable[[], dict[str, Any]]
+"""Parses the row anew, so that nothing parsed from it need be held while Redis answers."""
+
+
+class Placement:
+    def __init__(self, settings: Settings, profiles: Profiles, submissions: Submissions, judges: Judges) -> None:
+        self._profiles = profiles
+        self._submissions = submissions
+        self._judges = judges
+        self._max_size = settings.max_group_size
+        self._limits = {p.name: RowLimits(p.num_rollouts_per_prompt, self._max_size) for p in settings.all_profiles}
+
+    async def place(self, read_row: ReadRow, watch: Watch | None) -> tuple[Rollout, Receipt]:
+        """Raises InvalidRow. The outcome is never `other_reading` or `cannot_open`. `watch` is told the row's group."""
+        while True:
+            try:
+                submission, profile = self._read_under_own_rules(read_row())
+            except InvalidRow:
+                if (cohort := await self._cohort_that_may_take(read_row)) is None:
+                    raise
+            else:
+                if watch:
+                    watch.follow(submission.rollout.group_id)
+                receipt = await self._submissions.submit(submission, profile, self._judges[profile.name].model)
+                if receipt.outcome != "other_reading" or (cohort := receipt.cohort) is None:
+                    return submission.rollout, receipt
+            submission = self._read_under_rules_of(cohort, read_row())
+            if watch:
+                watch.follow(submission.rollout.group_id)
+            receipt = await self._submissions.join(submission, cohort)
+            if receipt.outcome not in ("other_reading", "cannot_open"):  # else the cohort has gone meanwhile
+                return submission.rollout, receipt
+
+    def _read_under_own_rules(self, row: dict[str, Any]) -> tuple[Submission, Profile]:
+        names = read_profile_names(row)
+        profile = self._profiles.choose(*names)
+        rollout = read_rollout(row, self._limits[profile.name], profile.rules.reading, profile.name)
+        return Submission(rollout, names, _gives_no_size(row), _notes(rollout, profile)), profile
+
+    async def _cohort_that_may_take(self, read_row: ReadRow) -> Cohort | None:
+        """For a row that this gateway's rules refuse. The first release's reading refuses the least."""
+        with contextlib.suppress(InvalidRow, StoreUnavailable):
+            row = read_row()
+            names = read_profile_names(row)
+            profile = self._profiles.find(*names)
+            limits = RowLimits(self._max_size, self._max_size)
+            rollout = read_rollout(row, limits, format_1.READING, profile.name if profile else names[0])
+            del row
+            return await self._submissions.find_cohort(Submission(rollout, names, size_is_default=True), profile)
+        return None
+
+    def _read_under_rules_of(self, cohort: Cohort, row: dict[str, Any]) -> Submission:
+        try:
+            reading = parse_reading(cohort)
+        except Unreadable as error:
+            detail = f"This gateway's release cannot read {error} in group {cohort.group_id!r}. Upgrade it."
+            raise StoreUnavailable(detail) from None
+        names = read_profile_names(row)
+        own = self._profiles.find(*names)
+        size = own.num_rollouts_per_prompt if own and own.name == cohort.profile else cohort.size
+        rollout = read_rollout(row, RowLimits(size, max(size, self._max_size)), reading, cohort.profile)
+        return Submission(rollout, names, size_is_default=False)
+
+
+def _gives_no_size(row: dict[str, Any]) -> bool:
+    return row.get("_ng_group_size") is None and row.get("group_size") is None
+
+
+def _notes(rollout: Rollout, profile: Profile) -> str:
+    omits_images = rollout.prompt.omitted_images or rollout.answer.omitted_images
+    notes = "images_omitted " if omits_images and profile.rules.judge_images == "omit" else ""
+    return notes + ("principle_ignored" if rollout.prompt.principle and not profile.rules.use_principle else "")
