@@ -30,7 +30,9 @@ class Settings(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, hide_input_in_errors=True)
 
     default: Profile
-    profiles: dict[str, Profile] = {}
+    profiles: dict[str, Profile] = Field(
+        default={}, description="Other ways of scoring, by name. See [profiles](profiles.md)."
+    )
     host: str = Field(default="127.0.0.1", min_length=1, description="The address to listen on.")
     port: int = Field(default=8400, ge=1, le=65535, description="The port to listen on.")
     workers: int = Field(default=1, ge=1, le=256, description="Processes that serve the port.")

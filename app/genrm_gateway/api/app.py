@@ -10,35 +10,44 @@ from starlette.types import ASGIApp, Lifespan
 
 from genrm_gateway.api import cohort_routes, gym_routes, status_routes, ui_routes
 from genrm_gateway.api.errors import install_handlers
-from genrm_gateway.api.front import Front
+from genrm_gateway.api.middleware import GatewayMiddleware
 from genrm_gateway.api.openapi import document
+from genrm_gateway.api.replies import HoldLargeReplies
 from genrm_gateway.api.requests import MIB
 from genrm_gateway.api.spool import Spool
+from genrm_gateway.api.stats import VERSION
 from genrm_gateway.api.verify import Verify
 from genrm_gateway.cohorts.gateway import Gateway
+from genrm_gateway.judge.transport import HttpTransport
 from genrm_gateway.settings import Settings
 
 
 def create_app(settings: Settings, redis_url: str) -> ASGIApp:
     @contextlib.asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[dict[str, Any]]:
-        gateway = Gateway(settings, redis_url)
+        transport = HttpTransport()
+        gateway = Gateway(settings, redis_url, transport)
         spool = Spool(settings.folder, settings.waiting_memory_mb * MIB / settings.workers)
-        async with gateway.running():
-            yield {"gateway": gateway, "spool": spool}
+        try:
+            async with gateway.running():
+                yield {"gateway": gateway, "spool": spool}
+        finally:
+            await transport.close()
 
     verify, app = Verify(), routed_app(lifespan)
-    # Front takes POST /verify before the router sees it. This entry gives the other methods their 405.
+    # The middleware takes POST /verify before the router sees it. This entry gives the other methods their 405.
     app.router.add_route("/verify", verify, methods=["POST"], include_in_schema=False)  # type: ignore[arg-type]
-    return Front(app, verify, settings.api_key.get_secret_value() if settings.api_key else None)
+    api_key = settings.api_key.get_secret_value() if settings.api_key else None
+    return GatewayMiddleware(HoldLargeReplies(app), verify, api_key)
 
 
 def routed_app(lifespan: Lifespan[FastAPI] | None = None) -> FastAPI:
     app = FastAPI(
         title="genrm-gateway",
-        version=status_routes.VERSION,
+        version=VERSION,
         description="Rollout rows in, rewards out. Gym's routes are also served under `/ng-rollout/{id}/`.",
         lifespan=lifespan,
+        docs_url=None,  # FastAPI's own page needs another host; ui_routes has ours
         redoc_url=None,
         redirect_slashes=False,
         generate_unique_id_function=lambda route: route.name,

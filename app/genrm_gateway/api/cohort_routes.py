@@ -8,16 +8,18 @@ import msgspec
 from fastapi import APIRouter, Path, Query, Request, Response
 from pydantic import AfterValidator
 
+from genrm_gateway.api.encoding import encoded, json_response
 from genrm_gateway.api.errors import documented
 from genrm_gateway.api.openapi import takes
 from genrm_gateway.api.requests import MIB, TheGateway, UntilDisconnect, read_body
-from genrm_gateway.api.schemas import Batch, BatchResults, CohortDetail, CohortPage, GroupDetail
+from genrm_gateway.api.schemas import Batch, BatchResults, CohortDetail, CohortPage, CohortTexts, GroupDetail
 from genrm_gateway.cohorts.intake import Admission
-from genrm_gateway.cohorts.views import detail, summary
-from genrm_gateway.errors import InvalidRow
-from genrm_gateway.rollouts.codec import split, split_list
+from genrm_gateway.cohorts.views import detail, kept_replies, shown_texts, summary
+from genrm_gateway.errors import BodyTooLarge, InvalidRequest, InvalidRow, NotFound, TextsNotKept
+from genrm_gateway.rollouts.codec import split, split_list, whole_text
 from genrm_gateway.rollouts.identity import MAX_COUNT
-from genrm_gateway.store.records import State
+from genrm_gateway.store.groups import Order
+from genrm_gateway.store.records import CohortRecord, State, Unreadable
 
 router = APIRouter(prefix="/v1", tags=["Cohorts"], responses=documented("unauthorized", "store_unavailable"))
 
@@ -40,24 +42,48 @@ async def submit_rollouts(request: Request, gateway: TheGateway) -> Response:
     rows = split_list(split(await read_body(request, gateway)).get("rows", b"null"))
     if rows is None:
         raise InvalidRow('rows must be a list. Send {"rows": [ROW, ...]}.')
+    if len(rows) > (at_most := gateway.settings.max_batch_rows):
+        raise BodyTooLarge(f"The body holds {len(rows)} rows. Send up to max_batch_rows ({at_most}) in one request.")
     results: list[dict[str, Any]] = []
     with UntilDisconnect(request.receive):
         for some in _portions(rows):
             results += map(_row_result, await gateway.intake.admit(some))
-    return Response(msgspec.json.encode({"results": results}), media_type="application/json")
+    return json_response(msgspec.json.encode({"results": results}))
 
 
 @router.get("/cohorts", response_model=CohortPage, responses=documented("invalid_request"))
 async def list_cohorts(
     gateway: TheGateway,
     state: State | Literal[""] = "",
-    order: Literal["newest", "oldest"] = "newest",
+    order: Annotated[
+        Order, Query(description="`failed_last` lists failed cohorts, the latest failure first.")
+    ] = "newest",
     limit: Annotated[int, Query(ge=1, le=1000)] = 100,
     cursor: Annotated[str, Query(pattern=r"^[0-9]{0,18}$", description="The last page's `next_cursor`.")] = "",
-) -> Any:
-    """One page of cohorts, without their comparisons."""
-    cohorts, next_cursor = await gateway.store.page(state, order, cursor, limit)
-    return {"cohorts": list(map(summary, cohorts)), "next_cursor": next_cursor}
+    search: Annotated[str, Query(description="Text that the group id must contain.")] = "",
+) -> Response:
+    """One page of cohorts, without their judgments. With `search`, a page may be empty and still have a cursor."""
+    if order == "failed_last" and state not in ("", "failed"):
+        raise InvalidRequest("order=failed_last lists failed cohorts only. Leave state out, or give state=failed.")
+    cohorts: list[msgspec.Raw] = []
+    next_cursor = None
+    async for some, next_cursor in gateway.groups.page(state, order, cursor, limit, whole_text(search)):  # noqa: B007
+        cohorts += [msgspec.Raw(msgspec.json.encode(summary(cohort))) for cohort in some]
+    return json_response(msgspec.json.encode({"cohorts": cohorts, "next_cursor": next_cursor}))
+
+
+# Before the route of the cohort itself, which would take "texts" for an attempt.
+@router.get(f"{_COHORT}/texts", response_model=CohortTexts, responses=documented(*_UNKNOWN, "texts_not_kept"))
+async def get_texts(gateway: TheGateway, group_id: GroupId, attempt: Attempt) -> Response:
+    """What the judge was shown of a finished cohort, and what it said, if `keep_texts_mb` has kept that."""
+    cohort, stored = await gateway.queries.texts(group_id, attempt)
+    items = len(stored) + sum(map(len, stored.values())) // 1000
+    try:
+        return json_response(
+            await encoded(lambda: shown_texts(cohort, stored) | {"replies": kept_replies(stored)}, items)
+        )
+    except Unreadable as error:
+        raise TextsNotKept(f"keep_texts_mb has kept the texts, but this release cannot read {error}.") from None
 
 
 @router.get(_COHORT, response_model=CohortDetail, responses=documented(*_UNKNOWN, "cancelled", "store_unavailable"))
@@ -67,42 +93,52 @@ async def get_cohort(
     group_id: GroupId,
     attempt: Attempt,
     wait: Annotated[float, Query(ge=0, le=300, description="Seconds to wait for the cohort to finish.")] = 0,
-) -> Any:
+) -> Response:
     """One cohort. If its group is deleted during the wait, the answer is `cancelled`."""
     with UntilDisconnect(request.receive):
-        return detail(await gateway.desk.cohort(group_id, attempt, wait))
+        return json_response(await _detail(await gateway.queries.cohort(group_id, attempt, wait)))
 
 
 @router.post(f"{_COHORT}/retry", response_model=CohortDetail, responses=documented(*_UNKNOWN, "wrong_state"))
-async def retry_cohort(gateway: TheGateway, group_id: GroupId, attempt: Attempt) -> Any:
+async def retry_cohort(gateway: TheGateway, group_id: GroupId, attempt: Attempt) -> Response:
     """Judge a `judge_failed` newest attempt again from its stored answers. Good verdicts are kept."""
-    return detail(await gateway.desk.retry(group_id, attempt))
+    return json_response(await _detail(await gateway.queries.retry(group_id, attempt)))
 
 
 @router.post(f"{_COHORT}/cancel", response_model=CohortDetail, responses=documented(*_UNKNOWN, "wrong_state"))
-async def cancel_cohort(gateway: TheGateway, group_id: GroupId, attempt: Attempt) -> Any:
+async def cancel_cohort(gateway: TheGateway, group_id: GroupId, attempt: Attempt) -> Response:
     """Fail an unfinished cohort as `cancelled`, and cut off its judge calls."""
-    return detail(await gateway.desk.cancel(group_id, attempt))
+    return json_response(await _detail(await gateway.queries.cancel(group_id, attempt)))
 
 
 @router.get("/groups/{group_id:path}", response_model=GroupDetail, responses=documented(*_UNKNOWN))
-async def get_group(gateway: TheGateway, group_id: GroupId) -> Any:
-    """Every attempt of a group."""
-    attempts = await gateway.desk.group(group_id)
-    latest = attempts[-1].cohort.group_attempt
-    return {"group_id": group_id, "latest_attempt": latest, "attempts": list(map(detail, attempts))}
+async def get_group(gateway: TheGateway, group_id: GroupId) -> Response:
+    """A group's last 64 attempts."""
+    attempts = {
+        record.cohort.group_attempt: msgspec.Raw(await _detail(record))
+        async for record in gateway.groups.read_group(group_id)
+    }
+    if not attempts:
+        raise NotFound(f"There is no group {group_id!r}. No row has come for it, or it has expired or was deleted.")
+    group = {"group_id": group_id, "latest_attempt": max(attempts), "attempts": list(attempts.values())}
+    return json_response(msgspec.json.encode(group))
 
 
 @router.delete("/groups/{group_id:path}", status_code=204, responses=documented(*_UNKNOWN))
 async def delete_group(gateway: TheGateway, group_id: GroupId) -> None:
     """Cancel and forget a group, so that its id can be used afresh. An unknown group is no error."""
-    await gateway.store.delete(group_id)
+    await gateway.groups.delete(group_id)
 
 
 @router.post("/reset", status_code=204)
 async def reset(gateway: TheGateway) -> None:
     """Cancel and forget every group of the namespace. Call it before each start of a trainer."""
-    await gateway.store.reset()
+    gateway.sweeps.forget_notes()
+    await gateway.groups.reset()
+
+
+async def _detail(record: CohortRecord) -> bytes:
+    return await encoded(lambda: detail(record), items=len(record.stored_judgments) // 2)
 
 
 def _portions(rows: list[msgspec.Raw]) -> Iterator[list[bytes]]:

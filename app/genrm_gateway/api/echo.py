@@ -5,12 +5,13 @@ from typing import Any
 
 import msgspec
 
+from genrm_gateway.cohorts.failures import failure
 from genrm_gateway.rollouts.codec import Fields, decode, encode
 from genrm_gateway.store.records import Cohort, Result
 
 
 def echo(row: Fields, cohort: Cohort, slot: int) -> bytes:
-    fields = _scored(row, cohort.result, slot) if cohort.result else _failed(row, cohort.reason)
+    fields = _scored(row, cohort.result, slot) if cohort.result else _failed(row, failure(cohort).detail)
     fields["_ng_group_id"] = cohort.group_id
     fields["_ng_group_attempt"] = cohort.group_attempt
     fields["_ng_rollout_index"] = slot

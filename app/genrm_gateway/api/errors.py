@@ -15,6 +15,7 @@ from genrm_gateway.rollouts.codec import encode
 STATUS = {
     "unauthorized": 401,
     "not_found": 404,
+    "texts_not_kept": 404,
     "method_not_allowed": 405,
     "prompt_mismatch": 409,
     "stale_attempt": 409,

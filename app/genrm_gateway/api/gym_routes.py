@@ -3,18 +3,21 @@
 import asyncio
 from typing import Any, Literal
 
-from fastapi import APIRouter, Request
+from fastapi import APIRouter, Request, Response
 
 from genrm_gateway.api.aggregate import aggregate
+from genrm_gateway.api.encoding import encoded, json_response
 from genrm_gateway.api.errors import documented
 from genrm_gateway.api.gym_schemas import AggregateReply, AggregateRequest, CompareReply, CompareRequest, Session
 from genrm_gateway.api.openapi import takes
 from genrm_gateway.api.requests import TheGateway, UntilDisconnect, read_object
-from genrm_gateway.cohorts.compare import compare_now
-from genrm_gateway.cohorts.views import verdicts
+from genrm_gateway.cohorts.compare import compare_now, rules_for_compare
+from genrm_gateway.cohorts.placement import findings_about
+from genrm_gateway.cohorts.views import comparisons, judgment_view
 from genrm_gateway.errors import InvalidRow
-from genrm_gateway.rollouts.answer import Answer, read_answer
-from genrm_gateway.rollouts.prompt import Prompt, optional_text, read_conversation
+from genrm_gateway.rollouts.comparison import read_comparison
+from genrm_gateway.rollouts.identity import read_profile_names
+from genrm_gateway.rollouts.prompt import optional_text
 
 router = APIRouter(tags=["Gym"], responses=documented("unauthorized"))
 
@@ -27,13 +30,28 @@ _BAD_BODY = ("invalid_row", "body_too_large")
     responses=documented(*_BAD_BODY, "judge_failed"),
     openapi_extra=takes(CompareRequest),
 )
-async def compare(request: Request, gateway: TheGateway) -> Any:
+async def compare(request: Request, gateway: TheGateway) -> Response:
     """Judge answers that are all at hand. Nothing is stored."""
-    prompt, answers = _read_comparison(await read_object(request, gateway), gateway.settings.max_group_size)
+    settings, body = gateway.settings, await read_object(request, gateway)
+    profile = gateway.profiles.choose(*read_profile_names(body))
+    rules = rules_for_compare(profile.rules)
+    prompt, answers = read_comparison(body, rules.reading, settings.max_group_size)
+    del body
+    for code in findings_about(prompt, answers, rules):
+        gateway.sweeps.note(code, profile.name, "/compare")
     with UntilDisconnect(request.receive):
-        timeout_s = gateway.settings.cohort_evaluation_timeout_s
-        result, comparisons, metrics = await compare_now(gateway.judge, gateway.rules, prompt, answers, timeout_s)
-    return {"rewards": result.rewards, "comparison_results": verdicts(comparisons), "metrics": metrics}
+        judge = gateway.judges[profile.name]
+        scored, judgments = await compare_now(judge, rules, prompt, answers, settings.cohort_evaluation_timeout_s)
+
+    def reply() -> dict[str, Any]:
+        return {
+            "rewards": [scored.rewards[slot] for slot in range(len(answers))],
+            "comparison_results": comparisons(judgments),
+            "judgments": [judgment_view(call, judgment) for call, judgment in judgments.items()],
+            "metrics": scored.metrics,
+        }
+
+    return json_response(await encoded(reply, items=len(judgments)))
 
 
 @router.post(
@@ -69,14 +87,6 @@ for _name in ("seed_session", "close_session"):
 async def reverify_mode() -> Literal["unsupported"]:
     """A row's reward depends on its siblings, so Gym cannot verify it again alone."""
     return "unsupported"
-
-
-def _read_comparison(body: dict[str, Any], max_size: int) -> tuple[Prompt, list[Answer]]:
-    conversation, _ = read_conversation("conversation_history", body.get("conversation_history"))
-    responses = _objects(body, "response_objs")
-    if len(responses) > max_size:
-        raise InvalidRow(f"response_objs holds {len(responses)} answers. Send up to max_group_size ({max_size}).")
-    return Prompt(conversation, optional_text("principle", body.get("principle"))), list(map(read_answer, responses))
 
 
 def _objects(body: dict[str, Any], name: str) -> list[dict[str, Any]]:

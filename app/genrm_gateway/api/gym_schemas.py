@@ -5,11 +5,13 @@ from typing import Any
 from pydantic import BaseModel, Field
 
 from genrm_gateway.api.schemas import (
+    JUDGMENT_EXAMPLES,
     RESPONSE_EXAMPLE,
     ROW_EXAMPLE,
     VERDICT_EXAMPLES,
     CreateParams,
     JudgedPair,
+    JudgmentView,
     Message,
     PolicyResponse,
     example,
@@ -49,15 +51,22 @@ class CompareRequest(BaseModel):
     conversation_history: list[Message]
     response_objs: list[PolicyResponse]
     principle: str | None = None
+    judge_profile: str | None = None
 
 
 class CompareReply(BaseModel):
     model_config = example(
-        {"rewards": [4.0, 2.5], "comparison_results": VERDICT_EXAMPLES, "metrics": {"mean_individual_score": 3.25}}
+        {
+            "rewards": [4.0, 2.5],
+            "comparison_results": VERDICT_EXAMPLES,
+            "judgments": JUDGMENT_EXAMPLES,
+            "metrics": {"mean_individual_score": 3.25},
+        }
     )
 
     rewards: list[float]
     comparison_results: list[JudgedPair]
+    judgments: list[JudgmentView]
     metrics: dict[str, float]
 
 

@@ -8,14 +8,15 @@ from pydantic import BaseModel
 from pydantic.json_schema import models_json_schema
 
 from genrm_gateway.api.errors import STATUS, documented
-from genrm_gateway.api.front import OPEN_PATHS
 from genrm_gateway.api.gym_schemas import AggregateRequest, CompareRequest, Session, VerifiedRow
+from genrm_gateway.api.middleware import OPEN_PATHS
 from genrm_gateway.api.schemas import Batch, Error, GymRow
 
 _REFERENCE = "#/components/schemas/{model}"
 _READ_BY_HAND = (AggregateRequest, Batch, CompareRequest, GymRow, Session, VerifiedRow)
 _NOT_FROM_VERIFY = {
     "not_found",
+    "texts_not_kept",
     "method_not_allowed",
     "wrong_state",
     "invalid_request",

@@ -10,8 +10,8 @@ from prometheus_client import Metric, generate_latest, multiprocess
 from prometheus_client.core import GaugeMetricFamily
 
 from genrm_gateway import metrics
-from genrm_gateway.cohorts.health import SIGNS
-from genrm_gateway.store.groups import Totals
+from genrm_gateway.scoring.health import SIGNS
+from genrm_gateway.store.totals import Totals
 
 SHARED_FOLDER_VARIABLE = "PROMETHEUS_MULTIPROC_DIR"
 
@@ -34,9 +34,9 @@ def sums_by_judge(families: list[Metric]) -> Counter[tuple[str, str | None]]:
     return sums
 
 
-def exposition(totals: Totals | None) -> bytes:
+def exposition(totals: Totals | None, *, writable: bool) -> bytes:
     """`totals` is None while the store is down."""
-    return generate_latest(_Collected([*collect_workers(), *_namespace_families(totals)]))
+    return generate_latest(_Collected([*collect_workers(), *_namespace_families(totals, writable)]))
 
 
 @dataclass
@@ -47,20 +47,25 @@ class _Collected:
         return self.families
 
 
-def _namespace_families(totals: Totals | None) -> Iterator[Metric]:
+def _namespace_families(totals: Totals | None, writable: bool) -> Iterator[Metric]:
     yield GaugeMetricFamily("genrm_store_up", "Whether Redis answered this scrape.", value=totals is not None)
+    yield GaugeMetricFamily("genrm_store_writable", "Whether Redis answered, and takes writes.", value=writable)
     if totals is None:
         return
-    yield GaugeMetricFamily("genrm_cohorts_queued", "Cohorts that wait for room at the judge.", value=totals.queued)
     cohorts = GaugeMetricFamily("genrm_cohorts", "Stored cohorts of the namespace.", labels=["state"])
     for state, count in totals.cohorts.items():
         cohorts.add_metric([state], count)
-    shares = GaugeMetricFamily("genrm_judge_health_ratio", "Signs of a broken judge, last hour.", labels=["sign"])
-    samples = GaugeMetricFamily("genrm_judge_health_samples", "What each of those is a share of.", labels=["sign"])
-    for sign, base in SIGNS.items():
-        samples.add_metric([sign], totals.health[base])
-        shares.add_metric([sign], totals.health[sign] / totals.health[base] if totals.health[base] else float("nan"))
-    yield from (cohorts, shares, samples)
+    queued = GaugeMetricFamily("genrm_cohorts_queued", "Cohorts that wait for room at the judge.", labels=["profile"])
+    labels = ["sign", "profile"]
+    shares = GaugeMetricFamily("genrm_judge_health_ratio", "Signs of a broken judge, last hour.", labels=labels)
+    samples = GaugeMetricFamily("genrm_judge_health_samples", "What each of those is a share of.", labels=labels)
+    for profile, length in totals.queued.items():
+        queued.add_metric([profile or ""], length)
+        counts = totals.health[profile].counts
+        for sign, base in SIGNS.items():
+            samples.add_metric([sign, profile or ""], counts[base])
+            shares.add_metric([sign, profile or ""], counts[sign] / counts[base] if counts[base] else float("nan"))
+    yield from (queued, cohorts, shares, samples)
 
 
 def _is_alive(pid: int) -> bool:

@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from genrm_gateway.scoring.calls import Trouble
 from genrm_gateway.store.records import State
 
 
@@ -26,7 +27,25 @@ class Message(BaseModel):
     content: str | list[dict[str, Any]] | None = None
 
 
-class PlainRow(BaseModel):
+class RubricItem(BaseModel):
+    id: int | str
+    text: str | None = None
+    weight: float = 1
+
+
+class JudgingFields(BaseModel):
+    principle: str | None = None
+    judge_profile: str | None = Field(
+        default=None, description="Unset: the profile of `agent_ref.name`, if it has one."
+    )
+    reference_answer: Any = Field(
+        default=None, description="Read with `use_reference`. Gym's `expected_answer` is too."
+    )
+    rubric: list[RubricItem] | None = Field(default=None, description="Read with `score_source: rubric_mean`.")
+    expected_rubric_ids: list[int | str] | None = Field(default=None, description="In place of `rubric`.")
+
+
+class PlainRow(JudgingFields):
     """The identity fields may also be spelled as in Gym's rows, with `_ng_` before them."""
 
     group_id: str | int | None = Field(default=None, description="One occurrence of a prompt; stable across retries.")
@@ -34,14 +53,16 @@ class PlainRow(BaseModel):
     rollout_index: int = Field(ge=0, description="The slot, from 0 to the group's size less one.")
     group_size: int | None = Field(default=None, ge=1, description="Unset: `num_rollouts_per_prompt`.")
     prompt: str | list[Message]
-    response: str
+    response: str | list[Message] = Field(description="Text, or chat messages with their tool calls and results.")
+    truncated: bool | None = Field(default=None, description="The token limit cut the response off.")
     reasoning: str | None = Field(default=None, description="Only its length is used. The judge never sees it.")
-    principle: str | None = None
     baseline_response: str | None = Field(default=None, description="For `comparison_mode: fixed_baseline`.")
 
 
 class CreateParams(BaseModel):
     input: str | list[dict[str, Any]]
+    instructions: str | None = None
+    tools: list[dict[str, Any]] | None = None
     metadata: dict[str, Any] | None = Field(default=None, description="May hold `baseline_response`.")
 
 
@@ -63,14 +84,13 @@ ROW_EXAMPLE = {
 }
 
 
-class GymRow(BaseModel):
+class GymRow(JudgingFields):
     """A row as Gym's agents send it. The identity fields also work without `_ng_`."""
 
     model_config = example(ROW_EXAMPLE | {"_ng_group_size": 1})
 
     responses_create_params: CreateParams
     response: PolicyResponse
-    principle: str | None = None
     group_id: str | int | None = Field(
         default=None, alias="_ng_group_id", description="Unset: derived from the task and the prompt."
     )
@@ -139,21 +159,36 @@ class JudgedPair(PairPositions):
 
 
 class TroubledPair(PairPositions):
-    trouble: Literal["unusable", "overflow"]
+    trouble: Trouble
     reason: str
+
+
+class JudgmentView(BaseModel):
+    """One finished call."""
+
+    slots: list[int] = Field(description="In the order that the judge saw them. The baseline is -1.")
+    pass_index: int = Field(alias="pass")
+    scores: list[float] | None = Field(description="Null with trouble, unless `on_unusable_verdict` filled them in.")
+    ranking: float | None = Field(description="Only a pair has one.")
+    trouble: Trouble | None
+    reason: str | None
 
 
 _TIME = Field(json_schema_extra={"format": "date-time"})
 _SUMMARY_EXAMPLE = {
     "group_id": "g",
     "group_attempt": 0,
+    "judge_profile": None,
     "state": "completed",
     "group_size": 2,
     "received": [0, 1],
     "missing": [],
+    "late": [],
     "rewards": [4.0, 2.5],
     "scores": [4.0, 2.5],
+    "base_scores": [4.0, 2.5],
     "failure": None,
+    "can_retry": False,
     "created_at": "2026-01-01T00:00:00.000000Z",
     "judging_since": "2026-01-01T00:00:09.000000Z",
     "deadline_at": None,
@@ -163,7 +198,13 @@ VERDICT_EXAMPLES = [
     {"response_i": 0, "response_j": 1, "judge_idx": 0, "score_1": 4, "score_2": 2, "ranking": 2},
     {"response_i": 1, "response_j": 0, "judge_idx": 0, "score_1": 3, "score_2": 4, "ranking": 4},
 ]
+JUDGMENT_EXAMPLES = [
+    {"slots": [0, 1], "pass": 0, "scores": [4, 2], "ranking": 2, "trouble": None, "reason": None},
+    {"slots": [1, 0], "pass": 0, "scores": [3, 4], "ranking": 4, "trouble": None, "reason": None},
+]
 _COHORT_EXAMPLE = _SUMMARY_EXAMPLE | {
+    "judgments": JUDGMENT_EXAMPLES,
+    "mask_reasons": {},
     "comparisons": VERDICT_EXAMPLES,
     "troubles": [],
     "fingerprints": ["9f2c…", "41d7…"],
@@ -173,13 +214,17 @@ _COHORT_EXAMPLE = _SUMMARY_EXAMPLE | {
 class CohortSummary(BaseModel):
     group_id: str
     group_attempt: int
+    judge_profile: str | None = Field(description="Null for the top level.")
     state: State
     group_size: int
     received: list[int]
     missing: list[int]
+    late: list[int] = Field(description="Received after `judge_received` had gone on without them, and never judged.")
     rewards: list[float | None] | None = Field(description="Null until completed. A masked slot holds null.")
     scores: list[float | None] | None = Field(description="Plain means of the judge's scores, with no shaping.")
+    base_scores: list[float | None] | None = Field(description="The rewards before length and style shaping.")
     failure: Failure | None
+    can_retry: bool
     created_at: str = _TIME
     judging_since: str | None = Field(description="The first judge call once it was complete. Null while it is queued.")
     deadline_at: str | None = _TIME
@@ -189,7 +234,9 @@ class CohortSummary(BaseModel):
 class CohortDetail(CohortSummary):
     model_config = example(_COHORT_EXAMPLE)
 
-    comparisons: list[JudgedPair]
+    judgments: list[JudgmentView]
+    mask_reasons: dict[str, str] = Field(description="Why a slot has no reward, by slot.")
+    comparisons: list[JudgedPair] = Field(description="The pairs that have a ranking, in Gym's words.")
     troubles: list[TroubledPair] = Field(description="The pairs that got no verdict from the judge.")
     fingerprints: list[str | None] = Field(description="Of each slot's row, so that a client can tell its own.")
 
@@ -209,60 +256,33 @@ class GroupDetail(BaseModel):
     attempts: list[CohortDetail] = Field(description="Oldest first.")
 
 
-class JudgeStats(BaseModel):
-    """One replica, as all workers of this gateway have seen it since they started."""
-
-    url: str = Field(examples=["http://judge-0:8000/v1"])
-    healthy: bool
-    trouble: str | None = Field(description="The last failure, if the worker that answers saw it.")
-    in_flight: int
-    limit: int
-    calls: int
-    errors: int
-    mean_seconds: float | None
+class KeptReplyView(BaseModel):
+    slots: list[int]
+    pass_index: int = Field(alias="pass")
+    text: str
+    reasoning: str | None
+    trouble: Trouble | None = Field(description="Why this reply gave no verdict.")
 
 
-class Share(BaseModel):
-    share: float | None = Field(description="`count` / `total`, or null with no total.", examples=[0.52])
-    count: int = Field(examples=[520])
-    total: int = Field(examples=[1000])
+class CohortTexts(BaseModel):
+    """What the judge was shown, and what it said. Replies to an earlier holder of the lease may be missing."""
 
+    model_config = example(
+        {
+            "conversation": [{"role": "user", "content": "Name a prime."}],
+            "principle": None,
+            "baseline_response": None,
+            "reference": None,
+            "rubric": [],
+            "answers": ["7", "9"],
+            "replies": [{"slots": [0, 1], "pass": 0, "text": "9 is 3 times 3. …", "reasoning": None, "trouble": None}],
+        }
+    )
 
-class JudgeHealth(BaseModel):
-    """Over the cohorts that the whole namespace judged in about the last hour."""
-
-    unusable_verdicts: Share = Field(description="Of the judge's replies.")
-    ties: Share = Field(description="Equal scores, of the verdicts.")
-    masked_slots: Share = Field(description="Of the slots of completed cohorts.")
-    first_position_wins: Share = Field(description="Of the verdicts with a winner.")
-    longer_answer_wins: Share = Field(description="Of the verdicts with a winner, where the lengths differ.")
-    no_signal_cohorts: Share = Field(description="All scores equal, of the completed cohorts of two or more.")
-
-
-class StoreStats(BaseModel):
-    address: str = Field(examples=["redis://redis:6379/0"])
-    full: bool = Field(description="It has just refused a row for lack of memory.")
-
-
-class Stats(BaseModel):
-    cohorts: dict[str, int] = Field(examples=[{"collecting": 12, "evaluating": 3, "completed": 497}])
-    queued: int = Field(description="Cohorts that wait for a process with room to judge them.")
-    waiters: int = Field(description="Requests that wait at this gateway.")
-    judges: list[JudgeStats]
-    judge_api: str
-    judge_model: str | None = Field(description="Null until it is known. The `gym` API needs none.")
-    judge_health: JudgeHealth
-    store: StoreStats
-    scoring_fingerprint: str = Field(description="Changes with the judge model and each setting that changes a reward.")
-    namespace: str
-    num_rollouts_per_prompt: int
-    max_group_size: int
-    max_body_bytes: int
-    version: str
-    now: str = Field(description="The store's clock, which the deadlines follow.")
-
-
-class Alive(BaseModel):
-    model_config = example({"status": "ok"})
-
-    status: Literal["ok"] = "ok"
+    conversation: list[Message]
+    principle: str | None = Field(description="The row's own.")
+    baseline_response: str | None
+    reference: str | None
+    rubric: list[RubricItem]
+    answers: list[str | None] = Field(description="By slot. Null for a row that never came, or came late.")
+    replies: list[KeptReplyView]

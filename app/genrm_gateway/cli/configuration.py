@@ -2,24 +2,28 @@
 
 import argparse
 import difflib
+import json
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, Literal, get_origin
 
-import yaml
 from pydantic import ValidationError
 
-from genrm_gateway.cli.cautions import cautions
+from genrm_gateway.cli.setting_warnings import setting_warnings
+from genrm_gateway.cli.settings_file import Entry, read_settings_file
 from genrm_gateway.errors import CannotStart
-from genrm_gateway.judge.apis import check_template
-from genrm_gateway.settings import Settings
+from genrm_gateway.judge.apis import check_rules
+from genrm_gateway.settings import FIELDS, PROFILE_FIELDS, Settings
 
 _GYM_ONLY = frozenset(
     {"entrypoint", "domain", "name", "verified", "verified_url", "description", "value", "datasets"}
     | {"genrm_model_server", "max_terminal_cohorts", "debug_logging", "num_workers"}
 )
-_FLAGS = ("host", "port", "judge_urls", "redis_url", "workers")
+_FLAGS = ("host", "port", "judge_urls", "redis_url", "data_dir", "workers")
+_PROFILE_KEYS = (*PROFILE_FIELDS, "agents")
+
+_Places = dict[tuple[str | None, str], str]  # where each key of each profile was set
 
 
 def add_settings_flags(parser: argparse.ArgumentParser) -> None:
@@ -27,9 +31,10 @@ def add_settings_flags(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--host", help="the address to listen on (default: 127.0.0.1)")
     parser.add_argument("--port", help="the port to listen on (default: 8400)")
     parser.add_argument(
-        "--judge-url", dest="judge_urls", action="extend", nargs="+", metavar="URL", help="a replica, ending in /v1"
+        "--judge-url", dest="judge_urls", action="extend", nargs="+", metavar="URL", help="a replica's base URL"
     )
     parser.add_argument("--redis-url", metavar="URL", help="your Redis or Valkey (default: an embedded one)")
+    parser.add_argument("--data-dir", metavar="DIR", help="holds the embedded store and spilled rows")
     parser.add_argument("--workers", metavar="N", help="processes that serve the port (default: 1)")
 
 
@@ -43,112 +48,129 @@ def load_settings(
     """The settings and any warnings. Raises CannotStart, with one line that names a wrong setting and its place."""
     warnings: list[str] = []
     near_misses: list[str] = []
-    on_command_line = ((name, value, "on the command line") for name, value in flags.items())
-    entries = (*_from_file(config, warnings), *_from_environment(environ, near_misses), *on_command_line)
-    given = {name: (tidy, source) for name, value, source in entries if (tidy := _tidy(name, value)) is not None}
+    in_file = _known(read_settings_file(config), FIELDS, warnings) if config else ()
+    on_command_line = (Entry(name, value, "on the command line") for name, value in flags.items())
+    entries = [_tidied(entry) for entry in (*in_file, *_from_environment(environ, near_misses), *on_command_line)]
+    given = {entry.name: entry for entry in entries if entry.value is not None}
     try:
-        settings = _validated(given)
+        settings = _validated(given, warnings)
     except CannotStart as error:  # a misspelled variable may be the cause
         raise CannotStart(" ".join([str(error), *near_misses])) from None
-    return settings, [*warnings, *near_misses, *cautions(settings)]
+    from_environment = "api_key" in given and given["api_key"].place == "in GENRM_API_KEY"
+    return settings, [
+        *warnings,
+        *near_misses,
+        *setting_warnings(settings, api_key_is_from_environment=from_environment),
+    ]
 
 
-def _validated(given: Mapping[str, tuple[Any, str]]) -> Settings:
+def _validated(given: Mapping[str, Entry], warnings: list[str]) -> Settings:
+    places: _Places = {(None, name): entry.place for name, entry in given.items()}
+    values = {name: entry.value for name, entry in given.items()}
+    values["profiles"] = {}
+    for profile, entries in (given["profiles"].value if "profiles" in given else {}).items():
+        own = list(map(_tidied, _known(entries, _PROFILE_KEYS, warnings)))
+        values["profiles"][profile] = {entry.name: entry.value for entry in own}
+        places |= {(profile, entry.name): entry.place for entry in own}
     try:
-        settings = Settings(**{name: value for name, (value, _) in given.items()})
+        settings = Settings.model_validate(values)
     except ValidationError as error:
         problem = error.errors()[0]
-        cause = problem["msg"].removeprefix("Value error, ")
-        if not problem["loc"]:
-            raise CannotStart(f"{cause}.") from None
-        name = str(problem["loc"][0])
-        raise CannotStart(f"{name} ({given[name][1]}) is wrong: {cause}.") from None
-    _check_template(settings)
+        raise CannotStart(_explained(problem["loc"], problem["msg"].removeprefix("Value error, "), places)) from None
+    for each in settings.all_profiles:
+        try:
+            check_rules(each.rules)
+        except ValueError as error:
+            raise CannotStart(f"{_in_profile(each.name)}{error}") from None
     return settings
 
 
-def _tidy(name: str, value: Any) -> Any:
+def _explained(location: tuple[int | str, ...], cause: str, places: _Places) -> str:
+    """pydantic names a wrong value by its path through the models. Users know it by its key."""
+    profile = str(location[1]) if location[:1] == ("profiles",) else None
+    key = next((str(part) for part in location[2 if profile else 0 :] if part in FIELDS or part == "agents"), None)
+    if key is None:
+        return f"{_in_profile(profile)}{cause.rstrip('.')}."
+    place = places.get((profile, key)) or places.get((None, key)) or "left at its default"
+    return f"{_in_profile(profile)}{key} ({place}) is wrong: {cause.rstrip('.')}."
+
+
+def _in_profile(name: str | None) -> str:
+    return "" if name is None else f"In the profile {name}: "
+
+
+def _known(entries: Iterable[Entry], keys: Collection[str], warnings: list[str]) -> Iterator[Entry]:
+    for entry in entries:
+        name, _, place = entry
+        if name in keys:
+            yield entry
+        elif name in _GYM_ONLY:
+            warnings.append(f"{name} ({place}) means something only to Gym, and is ignored.")
+        elif name == "use_golden_anchor":
+            warnings.append(f"{name} ({place}) is ignored. Gym 0.7.0 has no such setting either.")
+        elif name in FIELDS:
+            raise CannotStart(f"{name} ({place}) holds for the whole gateway. Move it out of the profile.")
+        else:
+            shown = name.partition(":")[0].partition("=")[0]  # what follows may be a secret
+            nearest = _nearest(shown, keys, cutoff=0.5)
+            advice = f"Did you mean {nearest}?" if nearest else "docs/settings.md lists them all."
+            raise CannotStart(f"{shown!r} ({place}) is not a setting. {advice}")
+
+
+def _tidied(entry: Entry) -> Entry:
+    try:
+        return entry._replace(value=_tidy(entry.name, entry.value, entry.place))
+    except ValueError as error:
+        raise CannotStart(f"{entry.name} ({entry.place}) is wrong: {error}.") from None
+
+
+def _tidy(name: str, value: Any, place: str) -> Any:
     """An empty value counts as unset, and neither letter case in a choice nor the space around a value matters."""
+    if name == "genrm_responses_create_params" and value is not None and value != "":
+        return json.loads(value if isinstance(value, str) else json.dumps(value, default=str))  # YAML has dates
     if not isinstance(value, str):
         return value
-    if name in ("default_principle", "judge_template"):
+    if name == "default_principle":
         return value or None
-    is_choice = get_origin(Settings.model_fields[name].annotation) is Literal
-    return (value.lower() if is_choice else value).strip() or None
+    if name == "judge_template":
+        return _template_text(value) if value else None
+    if not (value := value.strip()):
+        return None
+    if name == "agents":
+        return value.replace(",", " ").split()
+    if name == "profiles":
+        return _profiles_in(json.loads(value), place)
+    return value.lower() if get_origin(FIELDS[name].annotation) is Literal else value
 
 
-def _check_template(settings: Settings) -> None:
-    if settings.judge_template is None:
-        return
-    if settings.judge_api != "chat":
-        raise CannotStart("judge_template is used by judge_api: chat alone. Set that, or remove the template.")
+def _template_text(value: str) -> str:
+    if "{{" in value:
+        return value
     try:
-        check_template(settings.judge_template)
-    except ValueError as error:
-        raise CannotStart(f"judge_template is wrong: {error}") from None
+        return Path(value).expanduser().read_text(encoding="utf-8-sig")
+    except (OSError, UnicodeError) as error:
+        raise ValueError(f"it holds no {{{{ variable }}}}, and cannot be read as a UTF-8 file ({error})") from None
 
 
-def _from_environment(environ: Mapping[str, str], warnings: list[str]) -> Iterator[tuple[str, Any, str]]:
+def _profiles_in(given: Any, place: str) -> dict[str, list[Entry]]:
+    if not isinstance(given, dict) or not all(isinstance(keys, dict) for keys in given.values()):
+        raise ValueError('give JSON such as {"safety": {"use_principle": true}}')
+    return {name: [Entry(key.lower(), value, place) for key, value in keys.items()] for name, keys in given.items()}
+
+
+def _from_environment(environ: Mapping[str, str], warnings: list[str]) -> Iterator[Entry]:
     for variable, value in environ.items():
         if not variable.startswith("GENRM_"):
             continue
         name = variable.removeprefix("GENRM_").lower()
-        if name not in Settings.model_fields:
+        if name not in FIELDS:
             name = variable.lower()  # GENRM_PARSE_RETRIES, for a key that starts with genrm_ itself
-        if name in Settings.model_fields:
-            yield name, value, f"in {variable}"
+        if name in FIELDS:
+            yield Entry(name, value, f"in {variable}")
         # Only a near miss draws a warning: launch scripts and Kubernetes set GENRM_* variables of their own.
-        elif nearest := _nearest(name.removeprefix("genrm_"), cutoff=0.85):
+        elif nearest := _nearest(name.removeprefix("genrm_"), FIELDS, cutoff=0.85):
             warnings.append(f"{variable} is not a setting, and is ignored. Did you mean GENRM_{nearest.upper()}?")
 
 
-def _from_file(path: Path | None, warnings: list[str]) -> Iterator[tuple[str, Any, str]]:
-    if path is None:
-        return
-    lines: dict[str, int] = {}
-    for name, value, line in _read_yaml(path):
-        source = f"in {path}, line {line}"
-        if name in lines:
-            raise CannotStart(f"{name} is set twice in {path}, on lines {lines[name]} and {line}. Remove one.")
-        lines[name] = line
-        if name in Settings.model_fields:
-            yield name, value, source
-        elif name in _GYM_ONLY:
-            warnings.append(f"{name} ({source}) means something only to Gym, and is ignored.")
-        else:
-            shown = name.partition(":")[0].partition("=")[0]  # what follows may be a secret
-            nearest = _nearest(shown, cutoff=0.5)
-            advice = f"Did you mean {nearest}?" if nearest else "docs/settings.md lists them all."
-            raise CannotStart(f"{shown!r} ({source}) is not a setting. {advice}")
-
-
-def _read_yaml(path: Path) -> list[tuple[str, Any, int]]:
-    try:
-        loader = yaml.SafeLoader(path.read_bytes())
-        root = loader.get_single_node()
-        return [] if root is None else list(_entries(loader, root, path))
-    except OSError as error:
-        raise CannotStart(f"Cannot read the settings file {path}: {error.strerror}.") from None
-    except yaml.MarkedYAMLError as error:  # its full text quotes the line, which may hold a secret
-        line = error.problem_mark.line + 1 if error.problem_mark else 1
-        raise CannotStart(f"{path} is not valid YAML: {error.problem}, on line {line}.") from None
-    except yaml.reader.ReaderError as error:
-        raise CannotStart(f"{path} is not UTF-8 text ({error.reason}). Save it as UTF-8.") from None
-
-
-def _entries(loader: yaml.SafeLoader, block: yaml.Node, path: Path) -> Iterator[tuple[str, Any, int]]:
-    if not isinstance(block, yaml.MappingNode):
-        raise CannotStart(f"{path} must hold `key: value` lines, with a space after each colon.")
-    loader.flatten_mapping(block)
-    for key, node in block.value:
-        name = str(key.value).lower()
-        if name in ("genrm_compare_resources_server", "resources_servers", "genrm_compare"):
-            yield from _entries(loader, node, path)  # Gym's block, pasted with its headings
-        elif isinstance(node, yaml.ScalarNode) and not node.tag.endswith(":null"):
-            yield name, node.value, key.start_mark.line + 1  # as typed: YAML would read the key 0123 as 83
-        else:
-            yield name, loader.construct_object(node, deep=True), key.start_mark.line + 1
-
-
-def _nearest(name: str, cutoff: float) -> str | None:
-    return next(iter(difflib.get_close_matches(name, Settings.model_fields, n=1, cutoff=cutoff)), None)
+def _nearest(name: str, keys: Collection[str], cutoff: float) -> str | None:
+    return next(iter(difflib.get_close_matches(name, keys, n=1, cutoff=cutoff)), None)

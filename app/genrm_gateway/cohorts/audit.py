@@ -12,8 +12,8 @@ from typing import Any
 from genrm_gateway import metrics
 from genrm_gateway.cohorts.views import detail, in_gyms_words, shown_texts
 from genrm_gateway.errors import CannotStart
-from genrm_gateway.rollouts.codec import encode
 from genrm_gateway.judge.cohort_calls import JudgeReply
+from genrm_gateway.rollouts.codec import encode
 from genrm_gateway.store.records import CohortRecord, Unreadable, as_dict
 
 log = logging.getLogger(__name__)

@@ -9,7 +9,6 @@ from genrm_gateway.store.records import Cohort
 log = logging.getLogger(__name__)
 
 
-
 def start_counting(profile: str | None) -> None:
     """A series that first appears with the value 1 shows no increase, so an alert would miss the first failure."""
     failures = [("failed", kind) for kind in ("collection_timeout", "judge_failed", "cancelled")]

@@ -77,9 +77,7 @@ class Intake:
             return Admission("rejected", refused, rollout, receipt.group_attempt)
         return Admission(receipt.outcome, None, rollout, receipt.group_attempt)
 
-    async def _submit(
-        self, read_row: ReadRow, watch: Watch | None, *, count: bool
-    ) -> tuple[Rollout, Receipt]:
+    async def _submit(self, read_row: ReadRow, watch: Watch | None, *, count: bool) -> tuple[Rollout, Receipt]:
         try:
             rollout, receipt = await self._placement.place(read_row, watch)
         except InvalidRow as error:

@@ -5,15 +5,18 @@ or after a restart that row may have met other settings, other profiles or an ol
 """
 
 import contextlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from genrm_gateway.cohorts.profiles import Profiles
 from genrm_gateway.cohorts.waiters import Watch
 from genrm_gateway.errors import InvalidRow, StoreUnavailable
 from genrm_gateway.judge.judges import Judges
+from genrm_gateway.rollouts.answer import Answer
 from genrm_gateway.rollouts.identity import read_profile_names
+from genrm_gateway.rollouts.prompt import Prompt
 from genrm_gateway.rollouts.rollout import Rollout, RowLimits, read_rollout
+from genrm_gateway.scoring.rules import ScoringRules
 from genrm_gateway.settings import Profile, Settings
 from genrm_gateway.store import format_1
 from genrm_gateway.store.records import Cohort, Unreadable, parse_reading
@@ -56,7 +59,8 @@ class Placement:
         names = read_profile_names(row)
         profile = self._profiles.choose(*names)
         rollout = read_rollout(row, self._limits[profile.name], profile.rules.reading, profile.name)
-        return Submission(rollout, names, _gives_no_size(row), _notes(rollout, profile)), profile
+        notes = " ".join(findings_about(rollout.prompt, [rollout.answer], profile.rules))
+        return Submission(rollout, names, _gives_no_size(row), notes), profile
 
     async def _cohort_that_may_take(self, read_row: ReadRow) -> Cohort | None:
         """For a row that this gateway's rules refuse. The first release's reading refuses the least."""
@@ -87,7 +91,9 @@ def _gives_no_size(row: dict[str, Any]) -> bool:
     return row.get("_ng_group_size") is None and row.get("group_size") is None
 
 
-def _notes(rollout: Rollout, profile: Profile) -> str:
-    omits_images = rollout.prompt.omitted_images or rollout.answer.omitted_images
-    notes = "images_omitted " if omits_images and profile.rules.judge_images == "omit" else ""
-    return notes + ("principle_ignored" if rollout.prompt.principle and not profile.rules.use_principle else "")
+def findings_about(prompt: Prompt, answers: Sequence[Answer], rules: ScoringRules) -> Iterator[str]:
+    """The codes of what these texts hold, and the judge will not see."""
+    if rules.judge_images == "omit" and (prompt.omitted_images or any(each.omitted_images for each in answers)):
+        yield "images_omitted"
+    if prompt.principle and not rules.use_principle:
+        yield "principle_ignored"

@@ -36,7 +36,9 @@ class CohortQueries:
         if finished and (reading.record is None or reading.record.cohort.created != finished.created):
             if finished.failure_kind == "cancelled":
                 raise forgotten(group_id)
-            return CohortRecord(finished, [], [])  # it was deleted as it finished, and a 404 would invite its rows again
+            return CohortRecord(
+                finished, [], []
+            )  # it was deleted as it finished, and a 404 would invite its rows again
         return _known(reading.record, group_id, attempt)
 
     async def texts(self, group_id: str, attempt: int) -> tuple[Cohort, dict[str, str]]:

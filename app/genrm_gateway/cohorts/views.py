@@ -95,7 +95,9 @@ def shown_texts(cohort: Cohort, stored: Mapping[str, str]) -> dict[str, Any]:
 
 def kept_replies(stored: Mapping[str, str]) -> list[KeptReply]:
     """By call, and within a call in the order in which they came."""
-    replies = [msgspec.json.decode(stored[name], type=KeptReply) for name in sorted(stored) if name.startswith("reply:")]
+    replies = [
+        msgspec.json.decode(stored[name], type=KeptReply) for name in sorted(stored) if name.startswith("reply:")
+    ]
     return sorted(replies, key=lambda reply: (reply.pass_index, reply.slots))
 
 

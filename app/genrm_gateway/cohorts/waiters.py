@@ -56,8 +56,8 @@ class Waiters:
         if group := self._groups.get(cohort.group_id):
             group.notifications += 1
             for waiter in group.waiters:
-                # A waiter that is newer than this cohort's end belongs to its successor, or to its retry.
-                if waiter.attempt == cohort.group_attempt and waiter.since <= (cohort.finished or 0):
+                # After a delete or a retry, the same attempt has had other lives. A waiter belongs to the one it saw.
+                if waiter.attempt == cohort.group_attempt and cohort.created <= waiter.since <= (cohort.finished or 0):
                     waiter.consider(cohort.group_id, cohort, 0)
 
     def recheck(self, group_id: str) -> None:

@@ -29,6 +29,7 @@ class CohortCalls:
     home: Replica | None = None  # a cohort keeps to one replica, for its prefix cache
     started_at: float | None = None  # of its first call; None again if every call so far was turned away
     changed: asyncio.Event = field(default_factory=asyncio.Event)  # set whenever `started_at` changes
+    clock_at_start: float = 0.0  # what `clock()` read at `started_at`
     _taken: int = 0
     _waiting: int = 0
     _waiting_since: float = 0.0
@@ -37,6 +38,10 @@ class CohortCalls:
     def waited_s(self) -> float:
         """For how long, in all, at least one of these calls has waited for room in the pool."""
         return self._waited_s + (time.monotonic() - self._waiting_since if self._waiting else 0.0)
+
+    def clock(self) -> float:
+        """A clock that stands still while any of these calls waits for room."""
+        return time.monotonic() - self.waited_s()
 
     def begin_waiting(self) -> None:
         if not self._waiting:
@@ -51,7 +56,7 @@ class CohortCalls:
     def call_sent(self) -> None:
         self._taken += 1
         if self._taken == 1:
-            self.started_at = time.monotonic()
+            self.started_at, self.clock_at_start = time.monotonic(), self.clock()
             self.changed.set()
 
     def call_turned_away(self) -> None:

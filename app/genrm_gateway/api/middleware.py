@@ -13,13 +13,18 @@ from genrm_gateway.errors import GatewayError, Unauthorized
 
 log = logging.getLogger(__name__)
 
-OPEN_PATHS = ("/", "/health", "/ready", "/ui")
+OPEN_PATHS = ("/", "/health", "/ready", "/ui", "/docs", "/openapi.json")
+_OPEN_FOLDERS = ("/ui/", "/docs/")
 
 _ROLLOUT_PREFIX = re.compile(r"/ng-rollout/[^/]+(?:/training-token-capture)?(?=/[^/]*\Z)")
 _HOLDS_A_GROUP_ID = ("/v1/cohorts/", "/v1/groups/")
+_UNAUTHORIZED = Unauthorized(
+    "The API key is missing or wrong. Send the header `Authorization: Bearer KEY`. Gym sends none: if GENRM_API_KEY "
+    "was meant as the judge's key, as in NVIDIA's recipes, give it to the gateway as GENRM_JUDGE_API_KEY instead."
+)
 
 
-class Front:
+class GatewayMiddleware:
     def __init__(self, app: ASGIApp, verify: ASGIApp, api_key: str | None) -> None:
         self._app = app
         self._verify = verify
@@ -29,9 +34,8 @@ class Front:
         if scope["type"] != "http":
             return await self._app(scope, receive, send)
         path = scope["path"] = _routed_path(scope)
-        if self._api_key and path not in OPEN_PATHS and not path.startswith("/ui/") and not self._has_key(scope):
-            refusal = Unauthorized("The API key is missing or wrong. Send the header `Authorization: Bearer KEY`.")
-            return await error_response(refusal)(scope, receive, send)
+        if self._api_key and not (path in OPEN_PATHS or path.startswith(_OPEN_FOLDERS) or self._has_key(scope)):
+            return await error_response(_UNAUTHORIZED)(scope, receive, send)
         if path != "/verify" or scope["method"] != "POST":
             return await self._app(scope, receive, send)
         try:

@@ -1,0 +1,80 @@
+"""The bodies of the status routes."""
+
+from typing import Literal
+
+from pydantic import BaseModel, Field
+
+from genrm_gateway.api.schemas import example
+from genrm_gateway.findings import Report
+
+
+class JudgeStats(BaseModel):
+    """One replica, as all workers of this gateway have seen it since they started."""
+
+    url: str = Field(examples=["http://judge-0:8000/v1"])
+    healthy: bool
+    trouble: str | None = Field(description="The last failure, if the worker that answers saw it.")
+    in_flight: int
+    limit: int
+    calls: int
+    errors: int
+    mean_seconds: float | None
+
+
+class Share(BaseModel):
+    share: float | None = Field(description="`count` / `total`, or null with no total.", examples=[0.52])
+    count: int = Field(examples=[520])
+    total: int = Field(examples=[1000])
+
+
+class JudgeHealth(BaseModel):
+    """Over the cohorts that all gateways of the namespace judged in the last hour."""
+
+    unusable_verdicts: Share = Field(description="Of the judge's replies.")
+    ties: Share = Field(description="Equal scores, of the verdicts.")
+    masked_slots: Share = Field(description="Of the slots of completed cohorts.")
+    first_position_wins: Share = Field(description="Of the verdicts with a winner.")
+    longer_answer_wins: Share = Field(description="Of the verdicts with a winner, where the lengths differ.")
+    no_signal_cohorts: Share = Field(description="All scores equal, of the completed cohorts of two or more.")
+
+
+class StoreStats(BaseModel):
+    address: str = Field(examples=["redis://redis:6379/0"])
+    full: bool = Field(description="It refuses rows for lack of memory.")
+
+
+class ScoringStats(BaseModel):
+    queued: int = Field(description="Cohorts that wait for a process with room to judge them.")
+    judges: list[JudgeStats]
+    judge_api: str
+    judge_model: str | None = Field(description="Null until it is known. The `gym` API needs none.")
+    judge_health: JudgeHealth
+    scoring_fingerprint: str = Field(description="Changes with the judge model and each setting that changes a reward.")
+    rules: dict[str, bool | int | float | str | None] = Field(description="The scoring settings that are not texts.")
+    num_rollouts_per_prompt: int
+
+
+class ProfileStats(ScoringStats):
+    agents: list[str]
+
+
+class Stats(ScoringStats, Report):
+    """`queued`, `judges` and `judge_health` cover all profiles. The other scoring fields are the top level's."""
+
+    cohorts: dict[str, int] = Field(examples=[{"collecting": 12, "evaluating": 3, "completed": 497}])
+    waiters: int = Field(description="Requests that wait at this gateway.")
+    profiles: dict[str, ProfileStats]
+    store: StoreStats
+    namespace: str
+    max_group_size: int
+    max_body_bytes: int
+    max_batch_rows: int
+    keep_texts_mb: float
+    version: str
+    now: str = Field(description="The store's clock, which the deadlines follow.")
+
+
+class Alive(BaseModel):
+    model_config = example({"status": "ok"})
+
+    status: Literal["ok"] = "ok"

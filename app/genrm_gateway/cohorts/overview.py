@@ -1,0 +1,60 @@
+"""What Redis knows of a whole run, in the form that findings are made from."""
+
+import asyncio
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from genrm_gateway.findings import Note, ProfileSnapshot, ReplicaState, Snapshot, WaitingCohort
+from genrm_gateway.settings import Settings
+from genrm_gateway.store.groups import Groups
+from genrm_gateway.store.records import Cohort
+from genrm_gateway.store.store import Store
+from genrm_gateway.store.totals import Totals, read_totals
+
+_OLDEST_EVALUATING = 5
+_SILENCE_IS_CURRENT = 2 * 10**6  # a process repeats this note with each sweep, for as long as it is true
+
+
+@dataclass(frozen=True, slots=True)
+class Overview:
+    totals: Totals
+    oldest_collecting: list[Cohort]
+    oldest_evaluating: list[Cohort]
+
+    def snapshot(self, store: Store, replicas: Mapping[str | None, list[ReplicaState]]) -> Snapshot:
+        totals, availability = self.totals, store.availability
+        notes = [
+            Note(note.code, note.profile, note.at / 1e6, note.detail)
+            for note in totals.notes
+            if note.code != "judge_silent" or totals.at - note.at < _SILENCE_IS_CURRENT
+        ]
+        if availability.is_full:
+            notes.append(Note("store_full", None, totals.at / 1e6, ""))
+        return Snapshot(
+            now=totals.at / 1e6,
+            cohorts=totals.cohorts,
+            oldest_collecting=next(map(_waiting, self.oldest_collecting), None),
+            oldest_evaluating=list(map(_waiting, self.oldest_evaluating)),
+            store_address=store.connection.address,
+            store_refuses_writes=availability.trouble if availability.refuses_writes else None,
+            notes=notes,
+            profiles=[self._profile(name, own) for name, own in replicas.items()],
+        )
+
+    def _profile(self, name: str | None, replicas: list[ReplicaState]) -> ProfileSnapshot:
+        health = self.totals.health[name]
+        history = [(began / 1e6, counts) for began, counts in sorted(health.by_minute.items())]
+        return ProfileSnapshot(name, self.totals.queued[name], replicas, health.counts, history, health.recent_cohorts)
+
+
+async def read_overview(store: Store, groups: Groups, settings: Settings) -> Overview:
+    async def oldest(state: str, count: int) -> list[Cohort]:
+        return [cohort async for some, _ in groups.page(state, "oldest", "", count) for cohort in some]
+
+    totals = await read_totals(store, [profile.name for profile in settings.all_profiles])
+    return Overview(totals, *await asyncio.gather(oldest("collecting", 1), oldest("evaluating", _OLDEST_EVALUATING)))
+
+
+def _waiting(cohort: Cohort) -> WaitingCohort:
+    started = cohort.started and cohort.started / 1e6
+    return WaitingCohort(cohort.profile, cohort.created / 1e6, started, (cohort.deadline or 0) / 1e6, cohort.missing)
