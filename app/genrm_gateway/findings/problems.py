@@ -1,0 +1,142 @@
+"""Every finding: when it is raised, what it says, and which card it shows on."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from genrm_gateway.findings.models import Level, Sign, Subject
+from genrm_gateway.findings.signs import warning
+from genrm_gateway.findings.snapshot import Note, ProfileSnapshot, Snapshot, WaitingCohort
+from genrm_gateway.findings.words import count, duration, sentence, slot_list
+
+
+class Problem(NamedTuple):
+    """A finding, and the headline that it gives to its subject's card."""
+
+    code: str
+    level: Level
+    subject: Subject
+    headline: str
+    message: str
+    profile: str | None = None
+
+
+class _Wording(NamedTuple):
+    level: Level
+    subject: Subject
+    headline: str
+    message: str
+
+
+# Among notes of one level, the earlier code gives the card its headline.
+_NOTES = {
+    "store_full": _Wording(
+        "error",
+        "Store",
+        "Full",
+        "Redis refused a row for lack of memory {ago} ago. Raise maxmemory, or lower cohort_result_ttl_s.",
+    ),
+    "rows_refused": _Wording("warning", "Policy", "Rows are refused", "A row was refused {ago} ago: {sentence}"),
+    "collection_timeout": _Wording(
+        "warning", "Policy", "Rows never came", "Group {detail} timed out collecting {ago} ago. Open it for its slots."
+    ),
+    "judge_failed": _Wording(
+        "warning", "Judge", "Failed a cohort", "Group {detail} ended as judge_failed {ago} ago. Open it for the reason."
+    ),
+    "cohort_declined": _Wording(
+        "warning",
+        "Store",
+        "Holds an unreadable cohort",
+        "A gateway left a cohort to others {ago} ago: {sentence} Run one release on every gateway.",
+    ),
+    "images_omitted": _Wording(
+        "warning",
+        "Verdicts",
+        "Images are left out",
+        "A row's images were left out of what the judge sees {ago} ago. Set judge_images to send or fail.",
+    ),
+    "principle_ignored": _Wording(
+        "warning",
+        "Verdicts",
+        "A principle is ignored",
+        "A row brought a principle {ago} ago, and the judge is not shown it. Set use_principle: true.",
+    ),
+}
+_WORST_FIRST = ["error", "warning", "info"]
+
+
+def find_problems(snapshot: Snapshot, signs: list[Sign]) -> list[Problem]:
+    """The worst first. Within a level, a cause comes before its effects: refused rows before late ones."""
+    problems = [
+        *_refused_writes(snapshot),
+        *(_silent_judge(note) for note in snapshot.notes if note.code == "judge_silent"),
+        *(problem for profile in snapshot.profiles for problem in _replicas(profile)),
+        *(_suspect(sign) for sign in signs if sign.level == "warning"),
+        *(_noted(note, snapshot.now) for code in _NOTES for note in snapshot.notes if note.code == code),
+        *_late_rows(snapshot),
+        *_late_verdicts(snapshot),
+    ]
+    return sorted(problems, key=lambda problem: _WORST_FIRST.index(problem.level))
+
+
+def oldest_wait(cohort: WaitingCohort, now: float) -> str:
+    slots = f"slot{'s' * (len(cohort.missing) != 1)} {slot_list(cohort.missing, 4)}"
+    return f"The oldest has waited {duration(now - cohort.created)} for {slots}."
+
+
+def _refused_writes(snapshot: Snapshot) -> Iterator[Problem]:
+    if (why := snapshot.store_refuses_writes) is not None:
+        message = f"Redis answers reads and refuses writes: {sentence(why)} Check its disk, its role and its replicas."
+        yield Problem("store_refuses_writes", "error", "Store", "Refuses writes", message)
+
+
+def _silent_judge(note: Note) -> Problem:
+    silence = duration(float(note.detail))
+    message = f"Calls are open, and the judge has answered none for {silence}. Check its log and its load."
+    return Problem(note.code, "warning", "Judge", f"Silent for {silence}", message, note.profile)
+
+
+def _replicas(profile: ProfileSnapshot) -> Iterator[Problem]:
+    replicas = profile.replicas
+    if failing := sum(not replica.healthy for replica in replicas):
+        level: Level = "error" if failing == len(replicas) else "warning"
+        headline = f"{failing} of {count(len(replicas), 'replica')} failing"
+        message = f"{headline}. `genrm-gateway check` says why."
+        yield Problem("replicas_failing", level, "Judge", headline, message, profile.name)
+    elif profile.queued and replicas and all(replica.in_flight for replica in replicas):
+        message = (
+            f"Every replica is at work, with {count(profile.queued, 'cohort')} queued. "
+            "Add replicas, or raise judge_max_concurrency."
+        )
+        yield Problem("judge_at_limit", "info", "Judge", "At its limit", message, profile.name)
+
+
+def _suspect(sign: Sign) -> Problem:
+    return Problem(sign.name, "warning", "Verdicts", "Suspect", warning(sign), sign.profile)
+
+
+def _noted(note: Note, now: float) -> Problem:
+    level, subject, headline, template = _NOTES[note.code]
+    message = template.format(ago=duration(now - note.at), detail=note.detail, sentence=sentence(note.detail))
+    return Problem(note.code, level, subject, headline, message, note.profile)
+
+
+def _late_rows(snapshot: Snapshot) -> Iterator[Problem]:
+    oldest = snapshot.oldest_collecting
+    if oldest and _is_late(oldest.created, oldest.deadline, snapshot.now):
+        message = f"A cohort has used over half of cohort_collection_timeout_s. {oldest_wait(oldest, snapshot.now)}"
+        yield Problem("rows_late", "warning", "Policy", "Rows are late", message, oldest.profile)
+
+
+def _late_verdicts(snapshot: Snapshot) -> Iterator[Problem]:
+    late_profiles = dict.fromkeys(
+        cohort.profile
+        for cohort in snapshot.oldest_evaluating
+        if cohort.judging_since is not None and _is_late(cohort.judging_since, cohort.deadline, snapshot.now)
+    )
+    message = "A cohort has used over half of cohort_evaluation_timeout_s. Check the judge's pace."
+    for profile in late_profiles:
+        yield Problem("verdicts_late", "warning", "Judge", "Verdicts are late", message, profile)
+
+
+def _is_late(start: float, deadline: float, now: float) -> bool:
+    return now - start > (deadline - start) / 2

@@ -1,0 +1,95 @@
+"""The bounds of the judge's health signs, and whether a profile is within them."""
+
+import math
+from collections import Counter
+from typing import NamedTuple
+
+from genrm_gateway.findings.models import Sign
+from genrm_gateway.findings.snapshot import ProfileSnapshot
+from genrm_gateway.findings.words import percent
+
+MIN_SAMPLES = 30
+RECENT_COHORTS = 25
+_STANDARD_ERRORS = 3
+
+
+class SignRule(NamedTuple):
+    label: str
+    base: str  # the counter that the sign's own counter is a share of
+    of: str
+    low: float
+    high: float
+
+
+SIGN_RULES = {
+    "unusable_verdicts": SignRule("Unusable verdicts", "replies", "replies", 0, 0.05),
+    "masked_slots": SignRule("Masked slots", "slots", "slots", 0, 0.02),
+    "ties": SignRule("Ties", "verdicts", "verdicts", 0, 0.7),
+    "no_signal_cohorts": SignRule("Cohorts with no signal", "cohorts", "cohorts", 0, 0.5),
+    "first_position_wins": SignRule("First position wins", "decided", "wins", 0.35, 0.65),
+    "longer_answer_wins": SignRule("Longer answer wins", "decided_unequal", "wins", 0, 0.75),
+}
+_ADVICE = {
+    "unusable_verdicts": "Replies are cut off or hold no verdict. Check max_output_tokens and judge_api.",
+    "masked_slots": "Answers get no reward. Open such a cohort to see why its calls gave no verdict.",
+    "ties": "The judge seldom tells answers apart. Check that it gets both, and the principle.",
+    "no_signal_cohorts": "Most groups teach nothing. The prompts may be too easy or too hard.",
+    "first_position_wins": "The judge favours a position. Use an even num_judges_per_comparison.",
+    "longer_answer_wins": "The policy may learn to pad. See group_answer_length_penalty_coeff.",
+}
+
+
+def read_signs(profile: ProfileSnapshot, now: float) -> list[Sign]:
+    has_recent = len(profile.recent) >= RECENT_COHORTS
+    recent: Counter[str] = sum(profile.recent, Counter()) if has_recent else Counter()
+    return [_read_sign(name, profile, recent, now) for name in SIGN_RULES]
+
+
+def figures(sign: Sign) -> str:
+    """Such as "Ties: 80.0% in the last hour". It quotes the span that is out of bounds."""
+    if sign.recent_share is None or _is_outside(SIGN_RULES[sign.name], sign.count, sign.total):
+        return f"{sign.label}: {percent(sign.share)} in the last hour"
+    return f"{sign.label}: {percent(sign.recent_share)} in the last {RECENT_COHORTS} cohorts"
+
+
+def warning(sign: Sign) -> str:
+    return f"{figures(sign)}, outside {sign.low:.0%} to {sign.high:.0%}. {_ADVICE[sign.name]}"
+
+
+def _read_sign(name: str, profile: ProfileSnapshot, recent: Counter[str], now: float) -> Sign:
+    rule = SIGN_RULES[name]
+    count, total = profile.health[name], profile.health[rule.base]
+    # With no sample in the last hour, the last cohorts are too old to warn of.
+    has_turned = total > 0 and _is_far_outside(rule, recent[name], recent[rule.base])
+    warns = has_turned or _is_outside(rule, count, total)
+    return Sign(
+        name=name,
+        profile=profile.name,
+        label=rule.label,
+        of=rule.of,
+        low=rule.low,
+        high=rule.high,
+        level="warning" if warns else "ok" if total >= MIN_SAMPLES else "idle",
+        share=count / total if total else None,
+        count=count,
+        total=total,
+        recent_share=recent[name] / recent[rule.base] if recent[rule.base] else None,
+        history=[
+            (max(int((now - at) // 60), 0), counts[name], counts[rule.base])
+            for at, counts in profile.history
+            if counts[rule.base]
+        ],
+    )
+
+
+def _is_outside(rule: SignRule, count: int, total: int) -> bool:
+    return total >= MIN_SAMPLES and not rule.low <= count / total <= rule.high
+
+
+def _is_far_outside(rule: SignRule, count: int, total: int) -> bool:
+    """The standard error is that of a share at the bound. The observed share's own would be 0 at 100%."""
+
+    def margin(bound: float) -> float:
+        return _STANDARD_ERRORS * math.sqrt(bound * (1 - bound) / total)
+
+    return total > 0 and not rule.low - margin(rule.low) <= count / total <= rule.high + margin(rule.high)

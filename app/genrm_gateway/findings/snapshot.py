@@ -1,0 +1,53 @@
+"""The facts that findings are drawn from. Times are seconds since 1970, and the top-level profile's name is None."""
+
+from collections import Counter
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class WaitingCohort:
+    profile: str | None
+    created: float
+    judging_since: float | None
+    deadline: float
+    missing: list[int]
+
+
+@dataclass(frozen=True)
+class Note:
+    """The latest event of one code and profile in the last five minutes. `problems.py` lists the codes."""
+
+    code: str
+    profile: str | None
+    at: float
+    detail: str
+
+
+@dataclass(frozen=True)
+class ReplicaState:
+    url: str
+    healthy: bool
+    in_flight: int
+    limit: int
+
+
+@dataclass(frozen=True)
+class ProfileSnapshot:
+    name: str | None
+    queued: int
+    replicas: list[ReplicaState]
+    health: Counter[str]  # the last hour
+    history: list[tuple[float, Counter[str]]]  # each minute that has counts, oldest first
+    recent: list[Counter[str]]  # the last `RECENT_COHORTS` cohorts, one each
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    now: float
+    cohorts: dict[str, int]
+    oldest_collecting: WaitingCohort | None
+    oldest_evaluating: list[WaitingCohort]
+    store_address: str
+    store_refuses_writes: str | None  # why it does
+    notes: list[Note]
+    profiles: list[ProfileSnapshot]
