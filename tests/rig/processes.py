@@ -1,6 +1,8 @@
 """Servers that can be killed, frozen and started again on the same port and folder."""
 
+import atexit
 import contextlib
+import functools
 import json
 import os
 import random
@@ -15,11 +17,13 @@ import urllib.request
 from pathlib import Path
 
 import psutil
+import pytest
 
 from genrm_gateway.store.embedded import find_server
 
 ROOT = Path(__file__).parents[2]
 GATEWAY = [sys.executable, "-m", "genrm_gateway"]
+FIRST_RELEASE = "1530b57"
 
 resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
 
@@ -51,7 +55,7 @@ class Process:
         self.folder = Path(tempfile.mkdtemp(prefix="genrm-test-"))
         self.command = [str(word) for word in command(self)]
         self.ready_path = ready_path
-        self.env = clean_environment(PYTHONPATH=str(ROOT), **env or {})
+        self.env = clean_environment(**{"PYTHONPATH": str(ROOT)} | (env or {}))
         self._started = set()
 
     def start(self, timeout_s=60):
@@ -118,12 +122,28 @@ def redis(*options):
     return process
 
 
-def gateway(judge, redis=None, env=None, **settings):
-    """`genrm-gateway serve`, with the embedded store unless `redis` is given. `judge` may be None with judge_urls."""
+@functools.cache
+def first_release():
+    """A folder that holds the first release's `app/`. Outside CI, the test is skipped if git cannot supply it."""
+    try:
+        archive = subprocess.run(["git", "archive", FIRST_RELEASE, "app"], cwd=ROOT, capture_output=True, check=True)
+    except (OSError, subprocess.CalledProcessError):
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs git, and commit {FIRST_RELEASE} in the history")
+    folder = Path(tempfile.mkdtemp(prefix="genrm-first-release-"))
+    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    subprocess.run(["tar", "-x", "-C", folder], input=archive.stdout, check=True)
+    return folder
+
+
+def gateway(judge, redis=None, env=None, release=None, **settings):
+    """`genrm-gateway serve`, with the embedded store unless `redis` is given. `judge` may be None with judge_urls.
+
+    `release` is a folder such as `first_release()` gives. The code in its `app/` then runs in place of this tree's.
+    """
 
     def command(p):
         config = {"data_dir": str(p.folder / "data"), "judge_urls": judge and [f"{judge.url}/v1"]}
         (p.folder / "config.yaml").write_text(json.dumps(config | {"redis_url": redis and redis.url} | settings))
         return [*GATEWAY, "serve", "--config", p.folder / "config.yaml", "--port", p.port]
 
-    return Process(command, env=env)
+    return Process(command, env=({"PYTHONPATH": str(release / "app")} if release else {}) | (env or {}))

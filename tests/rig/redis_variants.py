@@ -1,8 +1,9 @@
-"""Redis behind TLS, behind Sentinel, and behind a proxy that loses things."""
+"""Redis behind TLS, Sentinel, a slow link or a proxy that loses things, and Redis that refuses writes."""
 
 import asyncio
 import contextlib
 import subprocess
+import time
 
 import redis
 
@@ -42,16 +43,29 @@ def sentinel(primary, password, own_password):
     return Process(command, None)
 
 
-class LossyProxy:
-    """Cuts the connection in place of the next reply that holds each of `lose`. With `deaf`, drops all news."""
+@contextlib.contextmanager
+def refuse_writes(process):
+    """Redis answers reads and refuses writes, as a primary does that has too few replicas."""
+    with client(process) as admin:
+        admin.config_set("min-replicas-to-write", 1)
+    try:
+        yield
+    finally:
+        with client(process) as admin:
+            admin.config_set("min-replicas-to-write", 0)
 
-    def __init__(self, target, lose=(), deaf=False):
-        self.target, self.lose, self.deaf = target, list(lose), deaf
-        self._writers = []
+
+class _Proxy:
+    """Stands between a gateway and the Redis process `target`. It runs on the test's event loop."""
+
+    def __init__(self, target):
+        self.target = target
+        self._writers = set()
 
     async def __aenter__(self):
         self._server = await asyncio.start_server(self._serve, "127.0.0.1", 0)
-        self.url = f"redis://127.0.0.1:{self._server.sockets[0].getsockname()[1]}"
+        self.port = self._server.sockets[0].getsockname()[1]
+        self.url = f"redis://127.0.0.1:{self.port}"
         return self
 
     async def __aexit__(self, *_):
@@ -59,16 +73,62 @@ class LossyProxy:
         for writer in self._writers:
             writer.close()
 
-    async def _serve(self, reader, writer):
-        replies, commands = await asyncio.open_connection("127.0.0.1", self.target.port)
-        self._writers += [writer, commands]
-        await asyncio.gather(self._pump(reader, commands, False), self._pump(replies, writer, True))
+    async def _serve(self, commands, to_gateway):
+        # Python 3.11 logs a traceback for a handler that is cancelled when the loop closes.
+        with contextlib.suppress(OSError, asyncio.CancelledError), contextlib.closing(to_gateway):
+            replies, to_redis = await asyncio.open_connection("127.0.0.1", self.target.port)
+            self._writers |= {to_gateway, to_redis}
+            await asyncio.gather(self._pump(commands, to_redis, "up"), self._pump(replies, to_gateway, "down"))
+            self._writers -= {to_gateway, to_redis}
 
-    async def _pump(self, reader, writer, lossy):
+    async def _pump(self, reader, writer, direction):
         with contextlib.suppress(OSError), contextlib.closing(writer):
-            while data := await reader.read(2**20):
-                if lossy and (word := next((word for word in self.lose if word in data), None)):
-                    self.lose.remove(word)
-                    return
-                if not (lossy and self.deaf and b"$7\r\nmessage" in data):
-                    writer.write(data)
+            await self._forward(reader, writer, direction)
+
+
+class LossyProxy(_Proxy):
+    """Cuts the connection in place of the next reply that holds each of `lose`. With `deaf`, drops all that is
+    published."""
+
+    def __init__(self, target, lose=(), deaf=False):
+        super().__init__(target)
+        self.lose, self.deaf = list(lose), deaf
+
+    async def _forward(self, reader, writer, direction):
+        lossy = direction == "down"
+        while data := await reader.read(2**20):
+            if lossy and (word := next((word for word in self.lose if word in data), None)):
+                self.lose.remove(word)
+                return
+            if not (lossy and self.deaf and b"$7\r\nmessage" in data):
+                writer.write(data)
+
+
+class SlowLink(_Proxy):
+    """Carries `up` bytes a second to Redis and `down` from it, shared by all connections. None is no limit.
+
+    Both can be changed while it runs. `carried` counts the bytes in each direction.
+    """
+
+    def __init__(self, target, up=None, down=None):
+        super().__init__(target)
+        self.up, self.down = up, down
+        self.carried = {"up": 0, "down": 0}
+        self._busy_until = {"up": 0.0, "down": 0.0}
+
+    def stall(self, seconds):
+        """Carry nothing in either direction for this long."""
+        for direction, busy_until in self._busy_until.items():
+            self._busy_until[direction] = max(busy_until, time.monotonic() + seconds)
+
+    async def _forward(self, reader, writer, direction):
+        while data := await reader.read(2**16):
+            rate, now = getattr(self, direction), time.monotonic()
+            # The 10 ms of credit make up for sleeps that overshoot, which would leave the link slower than asked.
+            arrives_at = max(self._busy_until[direction], now - 0.01) + (len(data) / rate if rate else 0)
+            self._busy_until[direction] = arrives_at
+            if arrives_at > now:
+                await asyncio.sleep(arrives_at - now)
+            self.carried[direction] += len(data)
+            writer.write(data)
+            await writer.drain()
