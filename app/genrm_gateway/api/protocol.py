@@ -1,4 +1,4 @@
-"""What uvicorn's connections do differently here: how much they read at once, and how they end at shutdown."""
+"""What uvicorn's connections do differently here: how they read, flush, notice a lost client and shut down."""
 
 import asyncio
 from collections.abc import Iterable
@@ -7,13 +7,14 @@ from typing import Any
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 _BYTES_A_TURN = 64 * 2**20
+_STALLED_READER_S = 2
 
 
 class _ReadingPace:
-    """The loop reads every ready socket before it runs a handler.
+    """Limits what is read in one turn of the event loop, which reads every ready socket before it runs a handler.
 
     When a step's rows come at once, that would hold most of a gigabyte outside waiting_memory_mb, and then parse for
-    seconds while leases run out. So past a turn's share, the rest stays in the kernel until the handlers have run.
+    seconds while leases run out. Past the limit, the rest stays in the kernel until the handlers have run.
     """
 
     def __init__(self) -> None:
@@ -37,8 +38,46 @@ class _ReadingPace:
 
 
 class GatewayProtocol(HttpToolsProtocol):
+    """One client's connection. Handlers find it in `scope["state"]["connection"]`."""
+
     _pace = _ReadingPace()
     _request_size = 0
+    _waiting_handler: asyncio.Task[Any] | None = None
+
+    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
+        super().connection_made(transport)
+        self.app_state = self.app_state | {"connection": self}
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        super().connection_lost(exc)
+        self.app_state = {}  # it refers to this connection, which would otherwise wait for the garbage collector
+        self.cancel_when_lost(self._waiting_handler)
+
+    def is_lost(self) -> bool:
+        """A failed write closes the transport a turn before uvicorn hears of it, and would blame the handler."""
+        if lost := self.transport.is_closing():
+            self.cycle.disconnected = True
+        return lost
+
+    def cancel_when_lost(self, handler: asyncio.Task[Any] | None) -> None:
+        """Cancel this task if the client goes, until None is given. ASGI's own way costs a second task for each row."""
+        self._waiting_handler = handler
+        if handler is None:
+            return
+        if self.is_lost():
+            self._waiting_handler = None  # a task must be cancelled only once
+            handler.cancel()
+        elif not self.pipeline:
+            self.flow.resume_reading()  # a large body pauses reading, and only a read finds that the client has gone
+
+    async def flush(self) -> None:
+        """Wait until the kernel has all that was written. Until then the transport keeps each written object whole."""
+        if self.transport.is_closing() or not self.transport.get_write_buffer_size():
+            return
+        self.transport.set_write_buffer_limits(high=0)
+        await self.flow.drain()
+        if not self.transport.is_closing():
+            self.transport.set_write_buffer_limits()
 
     def expects_data(self) -> bool:
         return not self.flow.read_paused and (not self.cycle or self.cycle.more_body or self.cycle.response_complete)
@@ -46,16 +85,29 @@ class GatewayProtocol(HttpToolsProtocol):
     def data_received(self, data: bytes) -> None:
         super().data_received(data)
         self._request_size += len(data)
-        if self.cycle and not self.cycle.more_body:  # its last few bytes bring on the parsing of all
+        if self.cycle and not self.cycle.more_body:  # the body is complete, and all of it is about to be parsed
             self._pace.spend(self._request_size, self.connections)
             self._request_size = 0
         else:
             self._pace.spend(len(data), self.connections)
 
     def shutdown(self) -> None:
-        """Gym retries a dropped connection for ever, and aborts its run on any status. It never retries half a body."""
+        """Drop a request that has no reply yet, and finish a reply that has begun, as long as its client reads.
+
+        Gym sends a row again when its connection drops. An error status or half a reply would end its run.
+        """
         if self.cycle is not None and not self.cycle.response_started:
             self.cycle.disconnected = True
             self.transport.close()
         else:
             super().shutdown()
+        self._abort_if_stalled(None)
+
+    def _abort_if_stalled(self, unsent_before: int | None) -> None:
+        if self not in self.connections:
+            return
+        unsent = self.transport.get_write_buffer_size() + (self.cycle.expected_content_length if self.cycle else 0)
+        if unsent == unsent_before:
+            self.transport.abort()
+        else:
+            self.loop.call_later(_STALLED_READER_S, self._abort_if_stalled, unsent)

@@ -1,44 +1,68 @@
 """POST /verify, in plain ASGI. Every row passes here, and needs none of what FastAPI's routing does for its cost."""
 
 import asyncio
-import contextlib
+from typing import Any
 
-from starlette.types import Receive, Scope, Send
+from starlette.types import Message, Receive, Scope, Send
 
 from genrm_gateway.api.echo import echo
-from genrm_gateway.api.requests import UntilDisconnect, body_chunks
-from genrm_gateway.api.spool import HeldBody, Spool
+from genrm_gateway.api.protocol import GatewayProtocol
+from genrm_gateway.api.replies import PIECE_BYTES, LargeReply, find
+from genrm_gateway.api.requests import body_chunks
+from genrm_gateway.api.spool import HeldBytes
 from genrm_gateway.cohorts.gateway import Gateway
-
-_SLOW_READER_S = 1
+from genrm_gateway.errors import InvalidRow
+from genrm_gateway.rollouts.codec import decode_row, split_around
+from genrm_gateway.store.records import Cohort
 
 
 class Verify:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         gateway: Gateway = scope["state"]["gateway"]
-        spool: Spool = scope["state"]["spool"]
-        body = HeldBody(spool)
+        connection: GatewayProtocol = scope["state"]["connection"]
+        body = _HeldRow(scope["state"]["spool"])
         try:
             async for chunk in body_chunks(scope, receive, gateway.settings.max_body_mb):
                 body.add(chunk)
                 del chunk
-            with UntilDisconnect(receive):
-                cohort, slot = await gateway.intake.verify(body.row)
-            if not body.spilled:
-                return await _reply(send, echo(body.fields(), cohort, slot), more=False)
-            # A whole step's rows may wake at once. Only a few at a time come back from the files, and each keeps
-            # its turn until its socket has taken it, so that the replies do not pile up in memory.
-            async with spool.readers:
-                await _reply(send, echo(body.fields(), cohort, slot), more=True)
-                with contextlib.suppress(TimeoutError):
-                    async with asyncio.timeout(_SLOW_READER_S):
-                        await send({"type": "http.response.body", "more_body": True})
-            await send({"type": "http.response.body"})
+            connection.cancel_when_lost(asyncio.current_task())
+            cohort, slot = await gateway.intake.verify(body.row)
+            if body.in_files:
+                await body.spool.turn_to_read()
+            start, reply = body.reply(cohort, slot)
+            if isinstance(reply, LargeReply):
+                await reply.send(start, send, connection)
+            else:
+                await send(start)
+                await send({"type": "http.response.body", "body": reply})
+        except asyncio.CancelledError:
+            if not connection.is_lost():
+                raise
         finally:
+            connection.cancel_when_lost(None)  # a pipelined request's handler starts only after this
             body.release()
 
 
-async def _reply(send: Send, content: bytes, *, more: bool) -> None:
-    headers = [(b"content-type", b"application/json"), (b"content-length", b"%d" % len(content))]
-    await send({"type": "http.response.start", "status": 200, "headers": headers})
-    await send({"type": "http.response.body", "body": content, "more_body": more})
+class _HeldRow(HeldBytes):
+    """A row's bytes. It is parsed whenever it is needed, since the parsed form is several times as large."""
+
+    __slots__ = ("_names",)
+
+    def row(self) -> dict[str, Any]:
+        row = decode_row(self.read())
+        for name in ("responses_create_params", "response"):
+            if not isinstance(row.get(name), dict):
+                raise InvalidRow(f"{name} must be a JSON object, as Gym sends it. Plain rows go to POST /v1/rollouts.")
+        self._names = tuple(row)
+        return row
+
+    def reply(self, cohort: Cohort, slot: int) -> tuple[Message, bytes | LargeReply]:
+        data = self.read()
+        fields = split_around(data, "response", self._names)
+        content = echo(fields, cohort, slot)
+        headers = [(b"content-type", b"application/json"), (b"content-length", b"%d" % len(content))]
+        start = {"type": "http.response.start", "status": 200, "headers": headers}
+        if len(content) <= PIECE_BYTES:
+            return start, content
+        echoed = ((field, find(data, field)) for field in fields.values() if len(field) > PIECE_BYTES)
+        return start, LargeReply(content, self, echoed)

@@ -30,6 +30,7 @@ from genrm_gateway.errors import CannotStart
 
 log = logging.getLogger(__name__)
 
+_FOLDER = "store"
 _SOCKET = "store.sock"
 _MAX_SOCKET_PATH = 100
 _STOP_TIMEOUT_S = 10
@@ -65,12 +66,22 @@ def embedded_store(data_dir: Path) -> Iterator[str]:
     """Keep a server running on `data_dir`, and give its URL."""
     with contextlib.ExitStack() as stack:
         try:
-            server = _Server(data_dir / "store", find_server())
+            server = _Server(data_dir / _FOLDER, find_server())
             socket = stack.enter_context(_short_path(server.folder)) / _SOCKET
             stack.enter_context(server.in_use(socket))
         except OSError as error:
             raise CannotStart(f"Cannot keep the store in {data_dir}: {error}. Choose another data_dir.") from None
         yield f"unix://{quote(str(socket))}"
+
+
+def store_size(data_dir: Path) -> int:
+    """The bytes that the embedded store has on disk, or 0 if there is none."""
+    size = 0
+    for folder, _, names in os.walk(data_dir / _FOLDER):
+        for name in names:
+            with contextlib.suppress(FileNotFoundError):  # a rewrite of the log has just ended
+                size += Path(folder, name).stat().st_size
+    return size
 
 
 class _Server:
@@ -146,7 +157,7 @@ class _Server:
 
         def watch() -> None:
             while not leaving.wait(0.5):
-                with contextlib.suppress(OSError):  # the link reports the outage
+                with contextlib.suppress(OSError):  # the gateway's connection reports the outage
                     if self._start_unless_running():
                         log.warning("The embedded store had stopped, and was started again.")
 

@@ -1,0 +1,108 @@
+"""Large replies, which count towards `waiting_memory_mb` until their client has read them.
+
+A reply that fits in the budget is written whole. Any other waits in the spool's files, and is sent a piece at a time.
+No reply waits for another's reader.
+"""
+
+from collections.abc import Iterable, Iterator
+
+import msgspec
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from genrm_gateway.api.protocol import GatewayProtocol
+from genrm_gateway.api.spool import HeldBytes
+
+PIECE_BYTES = 32 * 2**10  # a reply of up to this size is simply written, since a socket takes as much
+
+# A client that does read holds its reply for a moment only. So replies may pass the budget by this much, and a
+# gateway whose budget is full of waiting rows still answers most of them with one write.
+_OVERDRAFT_BYTES = 8 * 2**20
+
+
+class LargeReply:
+    """Takes the place of what `held` holds. The caller drops `content`, awaits `send`, and releases `held`.
+
+    `echoed` pairs parts of `content` with their offsets in `held` (or -1), so that they need not be written again.
+    """
+
+    def __init__(self, content: bytes, held: HeldBytes, echoed: Iterable[tuple[msgspec.Raw, int]] = ()) -> None:
+        self._held = held
+        self._whole: bytes | None = None
+        self._ranges: list[tuple[int, int]] = []
+        if len(content) <= held.in_memory + max(held.spool.free + _OVERDRAFT_BYTES, PIECE_BYTES):
+            held.release()
+            self._whole = content
+            return
+        done = 0
+        for at, size, offset in sorted((find(content, part), len(part), offset) for part, offset in echoed):
+            if at >= done and offset >= 0:
+                self._add(content[done:at])
+                self._ranges.append((offset, offset + size))
+                done = at + size
+        self._add(content[done:])
+
+    def _add(self, content: bytes) -> None:
+        self._ranges.append((len(self._held), len(self._held) + len(content)))
+        self._held.add(content)
+
+    def _pieces(self) -> Iterator[bytes]:
+        if self._whole is not None:
+            yield self._whole
+        for start, end in self._ranges:
+            for at in range(start, end, PIECE_BYTES):
+                yield self._held.read_range(at, min(at + PIECE_BYTES, end))
+
+    async def send(self, start: Message, send: Send, connection: GatewayProtocol) -> None:
+        spool = self._held.spool
+        for number, piece in enumerate(self._pieces()):
+            if connection.is_lost():
+                return
+            spool.count(len(piece))
+            try:
+                if number == 0:
+                    await send(start)
+                await send({"type": "http.response.body", "body": piece, "more_body": True})
+                await connection.flush()
+            finally:
+                spool.count(-len(piece))
+        await send({"type": "http.response.body"})
+
+
+def find(data: bytes, part: msgspec.Raw) -> int:
+    """Where a long `part` lies in `data`, or -1. It is sought by its start, which is quick but can miss it."""
+    view = memoryview(part)
+    at = data.find(view[:1024])
+    return at if at >= 0 and data.startswith(view, at) else -1
+
+
+class HoldLargeReplies:
+    """Middleware for the routes other than /verify. It sends a large reply once the route has let go of it."""
+
+    def __init__(self, app: ASGIApp) -> None:
+        self._app = app
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            return await self._app(scope, receive, send)
+        held = HeldBytes(scope["state"]["spool"])
+        start: Message | None = None
+        reply: LargeReply | None = None
+
+        async def send_unless_large(message: Message) -> None:
+            nonlocal start, reply
+            if message["type"] == "http.response.start":
+                start = message
+            elif start and len(message.get("body", b"")) > PIECE_BYTES and not message.get("more_body"):
+                reply = LargeReply(message["body"], held)
+            else:
+                if start:
+                    await send(start)
+                    start = None
+                await send(message)
+
+        try:
+            await self._app(scope, receive, send_unless_large)
+            if start and reply:
+                await reply.send(start, send, scope["state"]["connection"])
+        finally:
+            held.release()
