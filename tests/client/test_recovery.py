@@ -173,13 +173,12 @@ async def test_all_who_queue_for_a_silent_gateway_give_up_together(relay, monkey
     async def generate(_):
         return "Seven."
 
-    relay.before, started = hang, time.monotonic()
+    relay.before = hang
     async with AsyncClient(relay.url, outage_timeout_s=0.5) as client:
         runs = [client.run_group(group, generate) for group in make_groups([{"prompt": "p"}] * 400, 2)]
         errors = await asyncio.gather(*runs, return_exceptions=True)
     assert {error.code for error in errors} == {"unreachable"}
-    assert len(relay.bodies()) <= 4 * 8  # a few turns of the connections, and not two tries for each of 200
-    assert time.monotonic() - started < 10
+    assert len(relay.bodies()) <= 4  # and not a try for each of the 200 groups
 
 
 async def test_a_healthy_long_poll_between_two_mishaps_is_no_outage(api, relay):

@@ -10,12 +10,12 @@ from genrm_gateway.client.endpoint import DEFAULT_OUTAGE_TIMEOUT_S, DEFAULT_URL,
 from genrm_gateway.client.groups import Group
 from genrm_gateway.client.results import CohortStatus, Score, ScoredGroup
 from genrm_gateway.client.routes import Routes
-from genrm_gateway.client.stake import score_rows
+from genrm_gateway.client.scoring import score_rows
 from genrm_gateway.rollouts.identity import read_identity
 
 
 class AsyncClient:
-    """Share one among all tasks: it bounds their connections. It can be pickled, and used again after a fork.
+    """Share one among all tasks: their calls share batches and polls. It can be pickled, and used again after a fork.
 
     Args:
         url: The gateway's root.
@@ -76,6 +76,10 @@ class AsyncClient:
         while not status.finished and (left := until - time.monotonic()) > 0:
             status = await routes.poll(*key, left)
         return status
+
+    async def stats(self) -> dict[str, Any]:
+        """The gateway's `/v1/stats`."""
+        return await self._routes().stats()
 
     async def aclose(self) -> None:
         """Close the connections. A later call opens new ones."""

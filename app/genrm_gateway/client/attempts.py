@@ -7,10 +7,10 @@ import logging
 from collections.abc import Awaitable, Callable
 from typing import Any
 
+from genrm_gateway.client.cohort_rows import CohortRows
 from genrm_gateway.client.groups import Group, copied
 from genrm_gateway.client.results import ScoredGroup
 from genrm_gateway.client.routes import Routes
-from genrm_gateway.client.stake import Stake
 from genrm_gateway.client.tasks import all_of
 from genrm_gateway.client.wire import WireRow, to_wire
 from genrm_gateway.errors import GatewayError
@@ -20,10 +20,10 @@ log = logging.getLogger(__name__)
 Generate = Callable[[dict[str, Any]], Awaitable[Any]]
 Hook = Callable[[Group], object]
 
-_WITHDRAW_S = 3
+_CANCEL_TIMEOUT_S = 3
 
 
-class _Broken(Exception):
+class _Retryable(Exception):
     """Another attempt may do better. The gateway's refusals, which it would meet again, are not wrapped in this."""
 
     def __init__(self, error: Exception) -> None:
@@ -42,8 +42,8 @@ async def run_attempts(
     for attempts_left in reversed(range(max_attempts)):
         try:
             return await _Attempt(routes, group, generate).run(timeout_s, on_dispatch, on_abandon)
-        except _Broken as broken:
-            error = broken.error
+        except _Retryable as retryable:
+            error = retryable.error
         if attempts_left:
             log.warning("Attempt %d of group %r broke, and is retried: %r", group.group_attempt, group.group_id, error)
             group = group.retry()
@@ -55,7 +55,7 @@ class _Attempt:
         self._routes = routes
         self._group = group
         self._generate = generate
-        self._stake = Stake(routes, group.group_id, group.group_attempt)
+        self._cohort = CohortRows(routes, group.group_id, group.group_attempt)
         self._ready: asyncio.Queue[WireRow] = asyncio.Queue()
         self._opened = asyncio.Event()
         self._sending: asyncio.Task[None] | None = None
@@ -64,19 +64,19 @@ class _Attempt:
 
     async def run(self, timeout_s: float | None, on_dispatch: Hook | None, on_abandon: Hook | None) -> ScoredGroup:
         try:
-            await self._tell(on_dispatch)
-            await all_of([self._generate_all(timeout_s), self._deliver(), self._watch()])
-            await self._settle()  # the watch may have ended before the last rows were counted as sent
+            await self._call_hook(on_dispatch)
+            await all_of([self._generate_all(timeout_s), self._submit_all(), self._watch()])
+            await self._wait_for_cohort()  # `_watch` may have ended before the last rows were accepted
         except (Exception, asyncio.CancelledError):
             try:
-                await self._withdraw()
+                await self._cancel_cohort()
             finally:
-                await self._tell(on_abandon)
+                await self._call_hook(on_abandon)
             raise
-        scores = [self._stake.score(self._wired[index]) for index in range(len(self._rows))]
+        scores = [self._cohort.score(self._wired[index]) for index in range(len(self._rows))]
         return ScoredGroup(self._group, self._rows, scores)
 
-    async def _tell(self, hook: Hook | None) -> None:
+    async def _call_hook(self, hook: Hook | None) -> None:
         if hook and inspect.isawaitable(pending := hook(self._group)):
             await pending
 
@@ -87,7 +87,7 @@ class _Attempt:
         except TimeoutError:
             name = f"Attempt {self._group.group_attempt} of group {self._group.group_id!r}"
             detail = f"{name} was still generating after {timeout_s:g} s. Check the policy, or raise attempt_timeout_s."
-            raise _Broken(TimeoutError(detail)) from None
+            raise _Retryable(TimeoutError(detail)) from None
 
     async def _generate_one(self, index: int) -> None:
         row = self._rows[index]
@@ -96,11 +96,11 @@ class _Attempt:
             pending = self._generate(row)
             response = await pending if inspect.isawaitable(pending) else None
         except Exception as error:
-            raise _Broken(error) from None
+            raise _Retryable(error) from None
         except asyncio.CancelledError:
             if (task := asyncio.current_task()) and task.cancelling():
                 raise
-            raise _Broken(RuntimeError("Something that generate() awaited was cancelled.")) from None
+            raise _Retryable(RuntimeError("Something that generate() awaited was cancelled.")) from None
         if not inspect.isawaitable(pending):
             raise TypeError(
                 "generate must be an async function. Have it await a blocking one in asyncio.to_thread. That thread "
@@ -112,12 +112,12 @@ class _Attempt:
         self._wired[index] = to_wire(self._group.rows[index] | {"response": response, "reasoning": reasoning})
         self._ready.put_nowait(self._wired[index])
 
-    async def _deliver(self) -> None:
+    async def _submit_all(self) -> None:
         unsent = len(self._rows)
         while unsent:
             rows = [await self._ready.get()]
             rows += [self._ready.get_nowait() for _ in range(self._ready.qsize())]
-            self._sending = asyncio.create_task(self._stake.submit(rows))
+            self._sending = asyncio.create_task(self._cohort.submit(rows))
             await asyncio.shield(self._sending)
             self._opened.set()
             self._raise_if_timed_out()
@@ -125,21 +125,21 @@ class _Attempt:
 
     async def _watch(self) -> None:
         await self._opened.wait()
-        await self._settle()
+        await self._wait_for_cohort()
 
-    async def _settle(self) -> None:
-        await self._stake.settle()
+    async def _wait_for_cohort(self) -> None:
+        await self._cohort.wait()
         self._raise_if_timed_out()
 
     def _raise_if_timed_out(self) -> None:
-        if self._stake.failure and self._stake.failure.code == "collection_timeout":
-            raise _Broken(self._stake.failure)
+        if self._cohort.failure and self._cohort.failure.code == "collection_timeout":
+            raise _Retryable(self._cohort.failure)
 
-    async def _withdraw(self) -> None:
+    async def _cancel_cohort(self) -> None:
         """Cancel the cohort, if the gateway answers soon. If not, its deadline or the next attempt ends it."""
         with contextlib.suppress(GatewayError, TimeoutError, RuntimeError):
-            async with asyncio.timeout(_WITHDRAW_S):
+            async with asyncio.timeout(_CANCEL_TIMEOUT_S):
                 if self._sending:
                     await self._sending  # rows still on their way would open the cohort after its cancellation
-                if self._stake.has_rows and not self._stake.failure:
+                if self._cohort.has_rows and not self._cohort.failure:
                     await self._routes.cancel(self._group.group_id, self._group.group_attempt)

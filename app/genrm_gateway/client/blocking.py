@@ -14,7 +14,7 @@ T = TypeVar("T")
 
 
 class Client:
-    """The blocking twin of AsyncClient, with the same arguments.
+    """The blocking form of AsyncClient, with the same arguments.
 
     Each call runs on a thread and a loop of its own and leaves nothing open. So it works where a loop is already
     running, as in a notebook, from several threads, after a fork, and pickled.
@@ -32,6 +32,10 @@ class Client:
     def cohort(self, group_id: str | int, group_attempt: int = 0, wait: float = 0) -> CohortStatus:
         """A cohort's status, after waiting up to `wait` seconds for it to finish."""
         return self._run(self._client.cohort(group_id, group_attempt, wait))
+
+    def stats(self) -> dict[str, Any]:
+        """The gateway's `/v1/stats`."""
+        return self._run(self._client.stats())
 
     def close(self) -> None:
         """Does nothing, since each call closes its own connections. It lets this stand where other clients do."""

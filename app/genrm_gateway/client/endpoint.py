@@ -1,4 +1,4 @@
-"""Where a gateway is, how to connect to it, and how long to put up with its absence."""
+"""Where a gateway is, how to connect to it, and how long to keep trying while it is away."""
 
 import functools
 import ipaddress

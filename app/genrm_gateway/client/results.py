@@ -4,6 +4,8 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, Literal
 
+import msgspec
+
 from genrm_gateway.client.groups import Group
 
 
@@ -50,6 +52,17 @@ class TroubledPair:
     reason: str
 
 
+class Judgment(msgspec.Struct, frozen=True):
+    """One finished judge call."""
+
+    slots: list[int]  # in the order shown; the baseline is -1
+    pass_index: int = msgspec.field(name="pass")
+    scores: list[float] | None = None
+    ranking: float | None = None
+    trouble: str | None = None
+    reason: str | None = None
+
+
 @dataclass(frozen=True, slots=True)
 class CohortStatus:
     """A cohort, as `GET /v1/cohorts/{group_id}/{attempt}` describes it."""
@@ -70,6 +83,12 @@ class CohortStatus:
     comparisons: list[JudgedPair]
     troubles: list[TroubledPair]
     fingerprints: list[str | None] = field(repr=False)
+    # A gateway of the first release sends none of these.
+    judgments: list[Judgment] = field(default_factory=list)
+    judge_profile: str | None = None
+    late: list[int] = field(default_factory=list)
+    base_scores: list[float | None] | None = None
+    can_retry: bool | None = None
 
     @property
     def finished(self) -> bool:

@@ -2,15 +2,18 @@
 
 import asyncio
 import math
-from collections.abc import Iterator, Sequence
-from typing import Any
+import time
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 from urllib.parse import quote
 
 import msgspec
 
 from genrm_gateway.client.endpoint import Endpoint
 from genrm_gateway.client.results import CohortStatus
-from genrm_gateway.client.transport import CLOSED, Lane
+from genrm_gateway.client.submitter import RowResult, Submitter
+from genrm_gateway.client.tasks import SharedTask
+from genrm_gateway.client.transport import ConnectionPool
 from genrm_gateway.client.wire import WireRow
 from genrm_gateway.errors import GatewayError
 
@@ -18,23 +21,11 @@ _POLL_CONNECTIONS = 32
 _OTHER_CONNECTIONS = 8
 _POLL_ROUND_S = 5
 _SHORTEST_TURN_S = 0.25  # bounds the rate of polls, however many cohorts wait
-_BATCH_BYTES = 4 * 2**20
-_BATCH_ROWS = 512
-_ENVELOPE = b'{"rows":[%b]}'
 
 
-class RowResult(msgspec.Struct):
-    status: str
-    code: str | None = None
-    detail: str | None = None
-
-
-class _Results(msgspec.Struct):
-    results: list[RowResult]
-
-
-class _Limits(msgspec.Struct):
-    max_body_bytes: int
+class PollReply(NamedTuple):
+    status: CohortStatus | None  # None if the gateway has no such cohort
+    asked_at: float  # by time.monotonic(). The status may lack rows that were accepted later.
 
 
 class _Attempts(msgspec.Struct):
@@ -42,21 +33,18 @@ class _Attempts(msgspec.Struct):
 
 
 class Routes:
-    """Belongs to one event loop. Long polls have their own lane, so that they never hold up the rows they wait for."""
+    """Belongs to one event loop. Long polls have their own connections, so they never hold up a submission."""
 
     def __init__(self, endpoint: Endpoint) -> None:
-        self._endpoint = endpoint
-        self._quick = Lane(endpoint, _OTHER_CONNECTIONS)
-        self._polls = Lane(endpoint, _POLL_CONNECTIONS)
+        self._quick = ConnectionPool(endpoint, _OTHER_CONNECTIONS)
+        self._polls = ConnectionPool(endpoint, _POLL_CONNECTIONS)
+        self._submitter = Submitter(endpoint, self._quick)
+        self._shared_polls: dict[tuple[str, int], SharedTask[PollReply]] = {}
         self._pollers = 0
-        self._limit: asyncio.Task[int] | None = None
+        self.call_order = asyncio.Lock()  # held while a call reads its rows, so that a later call cannot overtake it
 
     async def submit(self, rows: Sequence[WireRow]) -> list[RowResult]:
-        """One result for each row. Batches go one after another, since the order of two attempts matters."""
-        results: list[RowResult] = []
-        for batch in _batches(rows, await self._batch_limit()):
-            results += await self._post(batch)
-        return results
+        return await self._submitter.submit(rows)
 
     async def read(self, group_id: str, attempt: int) -> CohortStatus:
         return await self._quick.ask("GET", _cohort_path(group_id, attempt), CohortStatus)
@@ -69,12 +57,24 @@ class Routes:
         """
         self._pollers += 1
         try:
-            await asyncio.sleep(0)  # lets those who start together be counted
+            await asyncio.sleep(0)  # lets the polls that start together be counted before any turn is measured out
             turn_s = max(_POLL_ROUND_S * min(1, _POLL_CONNECTIONS / self._pollers), _SHORTEST_TURN_S)
             path = _cohort_path(group_id, attempt)
             return await self._polls.ask("GET", path, CohortStatus, wait_s=min(turn_s, at_most_s))
         finally:
             self._pollers -= 1
+
+    async def shared_poll(self, group_id: str, attempt: int) -> PollReply:
+        """Like `poll`, but all callers that wait for one cohort share one request."""
+        key = (group_id, attempt)
+        poll = self._shared_polls.get(key)
+        if not (poll and poll.can_join):
+            poll = self._shared_polls[key] = SharedTask(self._timed_poll(group_id, attempt))
+        try:
+            return await poll.wait()
+        finally:
+            if not poll.can_join and self._shared_polls.get(key) is poll:
+                del self._shared_polls[key]
 
     async def cancel(self, group_id: str, attempt: int) -> None:
         await self._quick.ask("POST", f"{_cohort_path(group_id, attempt)}/cancel", CohortStatus)
@@ -92,52 +92,17 @@ class Routes:
         return await self._quick.ask("GET", "/v1/stats", dict[str, Any])
 
     async def aclose(self) -> None:
-        if self._limit:
-            self._limit.cancel()
-            await asyncio.gather(self._limit, return_exceptions=True)
         await self._quick.aclose()
         await self._polls.aclose()
 
-    async def _batch_limit(self) -> int:
-        """Hundreds of groups start at once, and share one request."""
-        if self._limit is None or (self._limit.done() and (self._limit.cancelled() or self._limit.exception())):
-            self._limit = asyncio.create_task(self._ask_limit())
-        await asyncio.wait([limit := self._limit])  # unlike a plain await, this cancels it for nobody else
-        if limit.cancelled():
-            raise RuntimeError(CLOSED)
-        return limit.result()
-
-    async def _ask_limit(self) -> int:
+    async def _timed_poll(self, group_id: str, attempt: int) -> PollReply:
+        asked_at = time.monotonic()
         try:
-            return min((await self._quick.ask("GET", "/v1/stats", _Limits)).max_body_bytes, _BATCH_BYTES)
+            return PollReply(await self.poll(group_id, attempt), asked_at)
         except GatewayError as error:
             if error.code != "not_found":
                 raise
-            detail = f"There is no gateway at {self._endpoint.shown}. Give its root URL, with no /v1 at the end."
-            raise GatewayError(detail, error.code) from None
-
-    async def _post(self, rows: Sequence[WireRow]) -> list[RowResult]:
-        body = _ENVELOPE % b",".join(row.body for row in rows)
-        try:
-            return (await self._quick.ask("POST", "/v1/rollouts", _Results, body)).results
-        except GatewayError as error:
-            if error.code != "body_too_large" or len(rows) == 1:
-                raise
-        half = len(rows) // 2  # a proxy on the way has a lower limit than the gateway
-        return await self._post(rows[:half]) + await self._post(rows[half:])
-
-
-def _batches(rows: Sequence[WireRow], limit: int) -> Iterator[list[WireRow]]:
-    batch: list[WireRow] = []
-    size = len(_ENVELOPE)
-    for row in rows:
-        if batch and (size + len(row.body) > limit or len(batch) == _BATCH_ROWS):
-            yield batch
-            batch, size = [], len(_ENVELOPE)
-        batch.append(row)
-        size += len(row.body) + 1
-    if batch:
-        yield batch
+            return PollReply(None, asked_at)
 
 
 def group_path(group_id: str) -> str:

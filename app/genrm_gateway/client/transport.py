@@ -19,7 +19,7 @@ log = logging.getLogger(__name__)
 
 T = TypeVar("T")
 
-CLOSED = "The client was closed during this call. Await its calls inside `async with`."
+_CLOSED = "The client was closed during this call. Await its calls inside `async with`."
 
 _SHORTEST_SILENCE_S, _LONGEST_SILENCE_S = 2, 30
 _WARN_AFTER_S, _WARN_EVERY_S = 3, 30
@@ -32,8 +32,12 @@ class _Refusal(msgspec.Struct):
     code: str
 
 
+class GaveUp(GatewayError):
+    """An outage outlasted `outage_timeout_s`."""
+
+
 class _Trouble(GatewayError):
-    """It may pass. Every request of the client is safe to repeat."""
+    """A failure that may pass. Every request of the client is safe to repeat."""
 
 
 class _Outage(NamedTuple):
@@ -43,19 +47,19 @@ class _Outage(NamedTuple):
     latest: _Trouble
 
 
-class Lane:
-    """Up to `width` requests at once; the others wait their turn in order.
+class ConnectionPool:
+    """Up to `size` requests at once; the others wait their turn in order.
 
     Each connection has an httpx client of its own, because the cost of a call in httpx's pool grows with the square
     of the pool's size.
 
-    An outage is timed for the whole lane. Were each request to time its own, then against a silent gateway every try
+    An outage is timed for the whole pool. Were each request to time its own, then against a silent gateway every try
     would queue behind all the others, and the time to give up would grow with their number.
     """
 
-    def __init__(self, endpoint: Endpoint, width: int) -> None:
+    def __init__(self, endpoint: Endpoint, size: int) -> None:
         self._endpoint = endpoint
-        self._turns = asyncio.Semaphore(width)
+        self._turns = asyncio.Semaphore(size)
         self._idle: list[httpx.AsyncClient] = []
         self._closed = False
         self._quiet_until = 0.0
@@ -69,7 +73,7 @@ class Lane:
             return await self._repeat(method, path, shape, body, wait_s)
         finally:
             self._active -= 1
-            if not self._active:  # nobody would see the outage end
+            if not self._active:  # with no request left, nothing would notice that the gateway is back
                 self._outage = None
 
     async def aclose(self) -> None:
@@ -78,7 +82,9 @@ class Lane:
             await self._idle.pop().aclose()
 
     async def _repeat(self, method: str, path: str, shape: type[T], body: bytes | None, wait_s: float) -> T:
-        failing_since, pause = math.inf, 0.05  # its own too, or others' replies would keep it trying for ever
+        # A good reply to any request ends the pool's outage. So each request also remembers when it began to fail,
+        # or one that always fails would be repeated for ever.
+        failing_since, pause = math.inf, 0.05
         while True:
             async with self._connection() as http:
                 try:
@@ -86,18 +92,18 @@ class Lane:
                 except _Trouble as trouble:
                     outage = self._outage = _Outage(self._outage.since if self._outage else time.monotonic(), trouble)
             failing_since = min(failing_since, outage.since)
-            left = self._put_up_with(outage.latest, failing_since)
+            left = self._seconds_left(outage.latest, failing_since)
             await asyncio.sleep(min(left, pause * _jitter.uniform(0.5, 1)))
             pause = min(2 * pause, 2)
 
     async def _send(
         self, http: httpx.AsyncClient, method: str, path: str, body: bytes | None, wait_s: float
     ) -> httpx.Response:
-        patience = self._endpoint.outage_timeout_s
+        left_s = self._endpoint.outage_timeout_s
         if self._outage:
-            patience -= time.monotonic() - self._outage.since
-            wait_s = 0  # a gateway that is back must say so at once: a poll that it holds looks like more silence
-        silence = min(max(patience, _SHORTEST_SILENCE_S), _LONGEST_SILENCE_S)
+            left_s -= time.monotonic() - self._outage.since
+            wait_s = 0  # otherwise a gateway that is back would hold the poll, and the outage would seem to go on
+        silence = min(max(left_s, _SHORTEST_SILENCE_S), _LONGEST_SILENCE_S)
         timeout = httpx.Timeout(silence, read=silence + wait_s)
         query = {"wait": f"{wait_s:.3f}"} if wait_s else None
         try:
@@ -110,9 +116,9 @@ class Lane:
         queued = self._turns.locked()
         async with self._turns:
             if self._closed:
-                raise RuntimeError(CLOSED)
-            if queued and self._outage:  # those ahead of it have tried on its behalf
-                self._put_up_with(self._outage.latest, self._outage.since)
+                raise RuntimeError(_CLOSED)
+            if queued and self._outage:  # the requests ahead of this one failed, so it gives up with them
+                self._seconds_left(self._outage.latest, self._outage.since)
             http = self._idle.pop() if self._idle else self._endpoint.connect(httpx.AsyncClient)
             try:
                 yield http
@@ -138,13 +144,13 @@ class Lane:
         self._outage = None
         raise GatewayError(refusal.detail, refusal.code)
 
-    def _put_up_with(self, trouble: _Trouble, since: float) -> float:
-        """The seconds of patience that are left. With none, it raises."""
-        url, patience = self._endpoint.shown, self._endpoint.outage_timeout_s
+    def _seconds_left(self, trouble: _Trouble, since: float) -> float:
+        """How much longer to keep trying. Raises GaveUp when the time is over."""
+        url, timeout_s = self._endpoint.shown, self._endpoint.outage_timeout_s
         lasted_s = time.monotonic() - since
-        if (left := patience - lasted_s) <= 0:
-            raise GatewayError(
-                f"Gave up on the gateway at {url} after {patience:g} s ({trouble}). "
+        if (left := timeout_s - lasted_s) <= 0:
+            raise GaveUp(
+                f"Gave up on the gateway at {url} after {timeout_s:g} s ({trouble}). "
                 "Check that it runs there, or raise the client's outage_timeout_s.",
                 trouble.code,
             ) from None

@@ -1,0 +1,122 @@
+"""The rows that one call has in one cohort, from their submission to their scores."""
+
+import asyncio
+import time
+from collections.abc import Sequence
+
+from genrm_gateway.client.results import CohortStatus, Score
+from genrm_gateway.client.routes import Routes
+from genrm_gateway.client.submitter import RowResult
+from genrm_gateway.client.wire import WireRow
+from genrm_gateway.errors import GatewayError
+
+_FAILURE_KINDS = ("collection_timeout", "judge_failed", "cancelled")
+_MAX_LOSSES_IN_A_ROW = 8
+
+
+class CohortRows:
+    """Keeps the rows that were accepted, to send again any that the gateway loses.
+
+    `submit` or `record` them, `wait` for the cohort, and then ask for the `score` of each.
+    """
+
+    def __init__(self, routes: Routes, group_id: str, attempt: int) -> None:
+        self._routes = routes
+        self._group_id = group_id
+        self._attempt = attempt
+        self._rows: list[WireRow] = []
+        self._accepted_at = 0.0  # of the latest row, by time.monotonic()
+        self._completed: CohortStatus | None = None
+        self.failure: GatewayError | None = None  # its code is the kind
+
+    @property
+    def has_rows(self) -> bool:
+        return bool(self._rows)
+
+    async def submit(self, rows: Sequence[WireRow]) -> None:
+        if self.failure is None:  # more rows would bring a deleted group back
+            for row, result in zip(rows, await self._routes.submit(rows), strict=True):
+                self.record(row, result)
+
+    def record(self, row: WireRow, result: RowResult) -> None:
+        if result.status == "rejected":
+            self._fail_or_raise(result)
+        else:
+            self._rows.append(row)
+            self._accepted_at = time.monotonic()
+
+    async def wait(self) -> None:
+        """Wait until the cohort has failed, or has completed with every one of these rows in its slot."""
+        losses = 0
+        while not self._is_finished():
+            rows = list(self._rows)  # one that is added during the poll may be newer than its reply
+            status = await self._poll(rows)
+            if self.failure:
+                return
+            if lost := _lost(rows, status):
+                losses += 1
+                await self._send_again(lost, losses)
+            else:
+                losses = 0
+                self._completed = status if status and status.state == "completed" else None
+
+    def score(self, row: WireRow) -> Score:
+        if self.failure:
+            return Score(None, None, self.failure.code)
+        status = self._completed
+        assert status and status.rewards and status.scores
+        if (reward := status.rewards[row.rollout_index]) is None:  # masked, or too late to be judged
+            return Score(None, None, "judge_failed")
+        return Score(reward, status.scores[row.rollout_index])
+
+    def _is_finished(self) -> bool:
+        return self.failure is not None or (self._completed is not None and not _lost(self._rows, self._completed))
+
+    async def _poll(self, rows: Sequence[WireRow]) -> CohortStatus | None:
+        """None if the cohort is gone. A `cancelled` reply says that someone deleted it, so it must stay gone."""
+        accepted_at = self._accepted_at
+        try:
+            status, asked_at = await self._routes.shared_poll(self._group_id, self._attempt)
+            # Another caller may have started that poll before these rows were accepted. Then it proves no loss.
+            if asked_at < accepted_at and _lost(rows, status):
+                status, _ = await self._routes.shared_poll(self._group_id, self._attempt)
+        except GatewayError as error:
+            if error.code != "cancelled":
+                raise
+            self.failure = error
+            return None
+        if status and status.failure:
+            self.failure = GatewayError(status.failure.reason, status.failure.kind)
+        elif status and status.state == "superseded":
+            self.failure = self._superseded()
+        return status
+
+    async def _send_again(self, rows: Sequence[WireRow], losses: int) -> None:
+        if losses > _MAX_LOSSES_IN_A_ROW:
+            raise GatewayError(
+                f"The rows of group {self._group_id!r} vanished {losses} times in a row. Check that all gateways "
+                "behind this URL share one Redis and namespace, and that Redis evicts no keys.",
+                "store_unavailable",
+            )
+        await asyncio.sleep(0.05 * (losses - 1))
+        for result in await self._routes.submit(rows):
+            if result.status == "rejected":
+                self._fail_or_raise(result)
+        self._accepted_at = time.monotonic()
+
+    def _fail_or_raise(self, result: RowResult) -> None:
+        error = GatewayError(result.detail or "The row was refused.", result.code)
+        if error.code == "stale_attempt" and self._rows:  # it was the newest attempt when its first rows came
+            error = self._superseded()
+        elif error.code not in _FAILURE_KINDS:
+            raise error
+        self.failure = self.failure or error
+
+    def _superseded(self) -> GatewayError:
+        return GatewayError(f"A newer attempt of group {self._group_id!r} has replaced this one.", "superseded")
+
+
+def _lost(rows: Sequence[WireRow], status: CohortStatus | None) -> list[WireRow]:
+    """Those whose slot is empty or holds another answer. The gateway refuses the second kind when they come again."""
+    held = status.fingerprints if status else []
+    return [row for row in rows if row.rollout_index >= len(held) or held[row.rollout_index] != row.fingerprint]
