@@ -65,7 +65,7 @@ class Settings(BaseModel):
     waiting_memory_mb: float = Field(
         default=1024,
         ge=0,
-        description="MiB of waiting rows and unread replies in memory, divided among the workers. The rest go to files.",
+        description="MiB of memory for waiting rows and unread replies, over all workers. The rest go to files.",
     )
     keep_texts_mb: float = Field(
         default=0, ge=0, le=2**20, description="MiB of Redis for the texts of the newest finished cohorts."

@@ -29,17 +29,19 @@ def _about(profile: Profile, settings: Settings) -> Iterator[str]:
             "default_principle is unset, so rows without a principle get our own wording, which is not Gym's. "
             "Set default_principle to keep the rewards of an earlier run."
         )
-    if (
-        rules.comparison_mode == "fixed_baseline"
-        and rules.num_judges_per_comparison % 2
-        and rules.answers_per_call == 2
-    ):
+    averages = rules.aggregator_method == "simple_tiebreaker"
+    if rules.comparison_mode == "fixed_baseline" and rules.num_judges_per_comparison % 2 and averages:
         yield (
             "With fixed_baseline and an odd num_judges_per_comparison, even slots come first more often than odd "
             "ones, so a judge's taste for one position becomes reward. Use an even number."
         )
     if rules.judge_view == "gym" and (rules.use_reference or rules.judge_images != "omit"):
         yield "judge_view: gym shows exactly what Gym shows, so use_reference and judge_images do nothing."
+    if rules.overlong_score is not None and rules.on_unusable_verdict == "fail":
+        yield "overlong_score does nothing, since on_unusable_verdict: fail ends a cohort at its first overflow."
+    uses_views = rules.comparison_strategy == "balanced" or rules.answers_per_call > 2
+    if "views_per_answer" in rules.model_fields_set and not uses_views:
+        yield "views_per_answer does nothing without comparison_strategy: balanced, or answers_per_call above 2."
     request_timeout_is_chosen = "judge_request_timeout_s" in judge.model_fields_set
     if request_timeout_is_chosen and judge.judge_request_timeout_s >= settings.cohort_evaluation_timeout_s:
         yield (

@@ -29,7 +29,7 @@ class _StoresNothing:
 
 def rules_for_compare(rules: ScoringRules) -> ScoringRules:
     """The request has no place for a baseline, so its answers are compared with each other."""
-    return ScoringRules.model_validate(rules.model_dump() | {"comparison_mode": "rollout_cohort"})
+    return rules.model_copy(update={"comparison_mode": "rollout_cohort"})
 
 
 async def compare_now(

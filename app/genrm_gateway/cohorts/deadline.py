@@ -5,7 +5,7 @@ rows have come, a cohort fails when either of two clocks reaches the timeout:
 
 - **Its own time** runs from its first call, and stands still while any of its calls waits for room in the pool. Calls
   that the judge turned away do not start it, or a short outage would start the clocks of a whole backlog.
-- **The judge's silence** runs from the judge's last answer to any cohort. It ends a cohort that waits behind stuck calls.
+- **The judge's silence** runs from the judge's last answer to any cohort. It ends a wait behind stuck calls.
 
 A cohort that nobody holds has no runner, so `store/lua/sweep.lua` applies the second clock to it.
 """

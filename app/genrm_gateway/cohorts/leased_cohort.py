@@ -164,11 +164,9 @@ class LeasedCohort:
 
     def _summarise(self, scored: Rewards | None) -> tuple[Collection[Call], dict[str, int]]:
         """The judgments that are no part of the final plan, and the cohort's counts for the judge's health."""
-        if (content := self._content) is None:
+        if (content := self._content) is None or self.cohort.state != "evaluating":
             return (), {}
-        judgments = content.judgments
-        if self.cohort.state == "evaluating" and len(self.cohort.slots) < self.cohort.size:
-            judgments = counted(content.answers, judgments, content.rules)
+        judgments = counted(content.answers, content.judgments, content.rules)
         lengths = {slot: len(content.shown_in(slot).text) for slot in (BASELINE, *content.answers)}
         return content.judgments.keys() - judgments.keys(), tally(lengths, judgments, scored)
 

@@ -178,10 +178,11 @@ class Runner:
 
     def _take(self, call: Call, judgment: Judgment, *, early: bool) -> None:
         if early and judgment.trouble == "unusable":
-            return self._put_off_until_complete(call)
+            self._put_off_until_complete(call)
+            return
         self._content.judgments[call] = judgment
         self._sink.add(call, judgment)
-        if judgment.trouble and len(call.slots) > 2:  # a list that fails may be asked again as pairs
+        if judgment.trouble == "overflow" and len(call.slots) > 2:  # a list that overflows is asked again as pairs
             self._plan_soon()
         if not early:
             check_tolerated(call, judgment, self._content.rules)
@@ -198,10 +199,17 @@ class Runner:
             self._tasks.pop(call).cancel()
 
     async def _rewards(self) -> Rewards:
-        content = self._content
-        prompt_length = sum(len(message["content"]) for message in content.prompt.conversation)
-        arguments = content.answers, content.judgments, content.rules, prompt_length
+        content, prompt = self._content, self._content.prompt
+        lengths = _shown_length(prompt, content.rules), len(prompt.baseline or "")
+        arguments = content.answers, content.judgments, content.rules, *lengths
         large_fit = content.rules.aggregator_method == "least_squares" and len(self._slots) > _FITTED_SLOTS_ON_THE_LOOP
         if large_fit or len(content.judgments) > _JUDGMENTS_ON_THE_LOOP:
             return await asyncio.to_thread(rewards, *arguments)
         return rewards(*arguments)
+
+
+def _shown_length(prompt: Prompt, rules: ScoringRules) -> int:
+    """Of all that the judge is shown beside the answers."""
+    texts = [*(message["content"] for message in prompt.conversation), *(item.text for item in prompt.rubric)]
+    texts += [prompt.reference, (prompt.principle or rules.default_principle) if rules.use_principle else None]
+    return sum(len(text) for text in texts if text)

@@ -100,7 +100,8 @@ class Waiters:
         try:
             reading = await self._store.read(group_id, attempt, with_judgments=False, wait_s=math.inf)
         except Exception as error:  # whatever it is, the waiters must hear of it, or they would hang
-            return _fail(waiters, error)
+            _fail(waiters, error)
+            return
         for waiter in waiters:
             waiter.consider(group_id, reading.record.cohort if reading.record else None, reading.forgotten_at)
 

@@ -7,8 +7,8 @@ from redis import exceptions
 
 from genrm_gateway.errors import CannotStart, StoreUnavailable
 from genrm_gateway.store.connection import Connection, connect
-from genrm_gateway.store.link import describe_trouble, will_pass
-from genrm_gateway.store.scripts import SCRIPTS, key_prefix
+from genrm_gateway.store.scripts import format_check
+from genrm_gateway.store.trouble import describe_trouble, will_pass
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,7 +31,7 @@ async def inspect_store(url: str, namespace: str) -> StoreReport:
 
 async def _inspect(connection: Connection, namespace: str) -> StoreReport:
     redis = connection.redis
-    await redis.eval(SCRIPTS["read_totals"].source, 1, f"{key_prefix(namespace)}format", "")
+    await redis.execute_command(*format_check(namespace))  # type: ignore[no-untyped-call]
     warnings = []
     with contextlib.suppress(exceptions.ResponseError):  # hosted servers may forbid INFO
         policy = (await redis.info("memory")).get("maxmemory_policy", "noeviction")

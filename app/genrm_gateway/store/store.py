@@ -39,7 +39,7 @@ class Store:
         }
 
     def call(self, script: str, traffic: Traffic, wait_s: float, /, **arguments: Argument) -> asyncio.Future[Reply]:
-        """Queue a script now. The future holds its outcome and values, or StoreUnavailable after `wait_s` of an outage."""
+        """Queue a script now. The future has its outcome and values, or StoreUnavailable after `wait_s` of outage."""
         step = SCRIPTS[script]
         command = ("EVALSHA", step.sha, 1, self._format_key, *step.values(self._shared | arguments))
         return self.pipelines[traffic].send(hiredis.pack_command(command), wait_s)  # type: ignore[arg-type]
