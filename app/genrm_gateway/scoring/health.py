@@ -51,10 +51,12 @@ def tally(lengths: Mapping[int, int], judgments: Mapping[Call, Judgment], result
 def _verdicts(judgments: Mapping[Call, Judgment], twins: Mapping[int, int]) -> Iterator[_Verdict]:
     """One for every two answers that were shown together, but for twins: a tie between those is no fault."""
     for call, judgment in judgments.items():
+        slots, scores = call.slots, judgment.scores or ()
         if_tied = 0.0 if judgment.ranking is None else EVEN_RANKING - judgment.ranking
-        for (one, score), (other, other_score) in combinations(zip(call.slots, judgment.scores or (), strict=True), 2):
+        for early, late in combinations(range(len(scores)), 2):
+            one, other, gap = slots[early], slots[late], scores[early] - scores[late]
             if twins.get(one, one) != twins.get(other, other):
-                yield one, other, score - other_score or if_tied, score == other_score
+                yield one, other, gap or if_tied, not gap
 
 
 def _pointwise(judgments: Mapping[Call, Judgment]) -> Iterator[_Verdict]:

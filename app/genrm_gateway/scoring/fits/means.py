@@ -8,17 +8,12 @@ from genrm_gateway.scoring.calls import EVEN_RANKING, Call, Judgment
 
 
 def plain_means(judgments: Mapping[Call, Judgment], twins: Mapping[int, int]) -> dict[int, float]:
-    given: defaultdict[int | None, list[float]] = defaultdict(list)  # the baseline's are under None
-    for call, judgment in judgments.items():
-        for slot, score in zip(call.slots, judgment.scores or (), strict=True):
-            given[twins.get(slot)].append(score)
-    means = {first: math.fsum(scores) / len(scores) for first, scores in given.items()}
-    return {slot: means[first] for slot, first in twins.items() if first in means}
+    return _means(judgments, twins, break_ties=False)
 
 
 def tie_broken_means(judgments: Mapping[Call, Judgment], twins: Mapping[int, int]) -> dict[int, float]:
     """Gym's method: where a pair's scores are equal, its ranking moves them apart."""
-    return plain_means({call: _tie_broken(judgment) for call, judgment in judgments.items()}, twins)
+    return _means(judgments, twins, break_ties=True)
 
 
 def mean(values: Collection[float]) -> float:
@@ -26,9 +21,14 @@ def mean(values: Collection[float]) -> float:
     return math.fsum(values) / len(values)
 
 
-def _tie_broken(judgment: Judgment) -> Judgment:
-    scores = judgment.scores
-    if judgment.ranking is None or not scores or scores[0] != scores[1]:
-        return judgment
-    lead = EVEN_RANKING - judgment.ranking
-    return Judgment((scores[0] + lead, scores[1] - lead))
+def _means(judgments: Mapping[Call, Judgment], twins: Mapping[int, int], *, break_ties: bool) -> dict[int, float]:
+    given: defaultdict[int | None, list[float]] = defaultdict(list)  # the baseline's are under None
+    for call, judgment in judgments.items():
+        scores = judgment.scores or ()
+        if break_ties and judgment.ranking is not None and scores[0] == scores[1]:
+            lead = EVEN_RANKING - judgment.ranking
+            scores = (scores[0] + lead, scores[1] - lead)
+        for position, slot in enumerate(call.slots):
+            given[twins.get(slot)].append(scores[position])
+    means = {first: mean(scores) for first, scores in given.items()}
+    return {slot: means[first] for slot, first in twins.items() if first in means}

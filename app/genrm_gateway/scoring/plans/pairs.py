@@ -12,6 +12,8 @@ Pair = tuple[int, int]
 
 def balanced_pairs(shape: Shape) -> list[Pair]:
     round_robins, views_left = divmod(shape.views, shape.size - 1)
+    if not round_robins and views_left % 2 == 0:
+        return _spread(shape.size, views_left)  # each step round the circle gives every slot one of each position
     meetings = Counter((min(pair), max(pair)) for pair in _spread(shape.size, views_left))
     for _ in range(round_robins):
         meetings.update(combinations(range(shape.size), 2))
