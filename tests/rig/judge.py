@@ -1,13 +1,15 @@
 """A scripted judge: `python -m tests.rig.judge PORT`.
 
-Its verdict depends on the two texts alone, so every reward has one right value. It speaks the `genrm` and `gym` APIs;
-for `chat`, script its replies. POST /control resets it with the options of `Script`; GET /control tells what it saw.
+Its verdict depends on the two texts alone, so every reward has one right value. It speaks every judge API. Under `chat`
+it knows an answer by the name between ⟦ and ⟧, whatever the template, or else by the fence that our templates put
+around it. POST /control resets it with the options of `Script`; GET /control tells what it saw.
 """
 
 import asyncio
 import contextlib
 import hashlib
 import json
+import re
 import sys
 import time
 import zlib
@@ -17,6 +19,9 @@ from dataclasses import dataclass, field
 from aiohttp import web
 
 OVERFLOW = "This model's maximum context length is 4096 tokens. However, your request has 9000 input tokens."
+MARKED = re.compile("⟦(.*?)⟧")
+FENCED = re.compile(r"<(response_\d+-[0-9a-f]{16})>\n(.*?)\n</\1>", re.DOTALL)
+RUBRIC_ID = re.compile(r'^rubric_id (-?\d+|".*?")(?::|$)', re.MULTILINE)
 
 
 def verdict(first, second):
@@ -26,8 +31,8 @@ def verdict(first, second):
     return 1 + digest(first) % 5, 1 + digest(second) % 5, 1 + digest(f"{first}|{second}") % 6
 
 
-def pair_key(first, second):
-    return hashlib.sha1(f"{first}|{second}".encode(errors="replace")).hexdigest()[:16]
+def pair_key(*shown):
+    return hashlib.sha1("|".join(shown).encode(errors="replace")).hexdigest()[:16]
 
 
 def verdict_text(score_1, score_2, ranking):
@@ -52,13 +57,17 @@ class Script:
 
     script: list = field(default_factory=list)  # replies to the first calls
     always: object = None  # the reply after those
-    when: dict = field(default_factory=dict)  # replies by answer text, or by "first|second"
+    when: dict = field(default_factory=dict)  # replies by answer text, or by all that a call shows: "first|second"
+    scores: dict = field(default_factory=dict)  # by answer text, in place of the scores that come from its hash
+    reasoning: str | None = None  # sent beside each reply's text
+    finish_reason: str | None = None  # of each chat completion
     cut_off: bool = False  # say that the token limit ended each reply
     hold: bool = False  # keep calls open until POST /release
     answer_before_hold: int = 0
     delay_s: float = 0
     slots: int = 0  # how many calls it works on at once
     model: str = "judge"
+    models: list | int | None = None  # what /models lists in place of `model`, or the HTTP status that it gives
 
 
 class Judge:
@@ -74,6 +83,7 @@ class Judge:
         self.slots = asyncio.Semaphore(script.slots) if script.slots else contextlib.nullcontext()
         self.calls = self.peak = 0
         self.requests = []
+        self.shown = []
         self.pairs = Counter()
         self.answered_at = {}
 
@@ -81,7 +91,8 @@ class Judge:
         if request.method == "POST":
             self.reset(Script(**await request.json()))
         counts = {"calls": self.calls, "in_flight": self.in_flight, "peak": self.peak}
-        return web.json_response(counts | {"repeated": self.calls - len(self.pairs), "requests": self.requests})
+        seen = {"repeated": self.calls - len(self.pairs), "requests": self.requests, "shown": self.shown}
+        return web.json_response(counts | seen)
 
     async def every_pair(self, _):
         return web.json_response({"asked": self.pairs, "answered_at": self.answered_at})
@@ -91,29 +102,34 @@ class Judge:
         return web.json_response({})
 
     async def models(self, _):
-        return web.json_response({"object": "list", "data": [{"id": self.script.model, "object": "model"}]})
+        names = [self.script.model] if self.script.models is None else self.script.models
+        if isinstance(names, int):
+            return web.json_response({"error": {"message": "No."}}, status=names)
+        return web.json_response({"object": "list", "data": [{"id": name, "object": "model"} for name in names]})
+
+    async def health(self, _):
+        return web.json_response({})
 
     async def judge(self, request):
         body, script = json.loads(await request.read()), self.script
-        chat = "messages" in body
-        texts = {message["role"]: message["content"] for message in body["messages"]} if chat else body["metadata"]
-        first, second = texts.get("response_1", ""), texts.get("response_2", "")
+        shown, instructions = _read_request(body)
         self.calls += 1
-        self.pairs[pair := pair_key(first, second)] += 1
+        self.pairs[pair := pair_key(*shown)] += 1
         if len(self.requests) < 64:
-            seen = {"pair": [first, second], "at": time.time(), "authorization": request.headers.get("authorization")}
+            seen = {"pair": shown, "at": time.time(), "authorization": request.headers.get("authorization")}
             self.requests.append(body | seen)
+            self.shown.append(shown)
         await self._work(script)
         self.answered_at[pair] = time.time()
         reply = script.script.pop(0) if script.script else script.always
-        for key in (first, second, f"{first}|{second}"):
+        for key in (*shown, "|".join(shown)):
             reply = script.when.get(key, reply)
         if isinstance(reply, int):
             reply = {"status": reply, "body": json.dumps({"error": {"message": OVERFLOW if reply == 400 else "No."}})}
         if isinstance(reply, dict):
             return web.Response(status=reply["status"], text=reply.get("body", ""), headers=reply.get("headers"))
-        text = verdict_text(*verdict(first, second)) if reply is None else reply
-        return web.json_response((_completion if chat else _response)(text, script.cut_off))
+        text = _right_reply(shown, instructions, script.scores) if reply is None else reply
+        return web.json_response((_completion if "messages" in body else _response)(text, script))
 
     async def _work(self, script):
         self.in_flight += 1
@@ -127,17 +143,43 @@ class Judge:
             self.in_flight -= 1
 
 
-def _completion(text, cut_off):
-    choice = {"finish_reason": "length" if cut_off else "stop", "message": {"role": "assistant", "content": text}}
+def _read_request(body):
+    """The answers that a request shows, and the text that may name rubrics."""
+    texts = {each["role"]: each["content"] for each in body["messages"]} if "messages" in body else body["metadata"]
+    if "response_1" in texts:
+        return [texts["response_1"], texts["response_2"]], texts.get("principle", "")
+    prompt = texts.get("user", "")
+    if isinstance(prompt, list):
+        prompt = "".join(part.get("text", "") for part in prompt)
+    return MARKED.findall(prompt) or [text for _, text in FENCED.findall(prompt)] or ["", ""], prompt
+
+
+def _right_reply(shown, instructions, scores):
+    values = [scores[text] if text in scores else verdict(text, "")[0] for text in shown]
+    numbers = {f"score_{place}": value for place, value in enumerate(values, 1)}
+    if len(shown) == 2:
+        numbers["ranking"] = 3.5 + (values[1] - values[0]) / 2 if scores else verdict(*shown)[2]
+    if "rubric_id" in instructions and (ids := RUBRIC_ID.findall(instructions)):
+        return json.dumps({"rubric_evaluations": [{"rubric_id": json.loads(each)} | numbers for each in ids]})
+    return json.dumps(numbers)
+
+
+def _completion(text, script):
+    message = {"role": "assistant", "content": text}
+    if script.reasoning:
+        message["reasoning_content"] = script.reasoning
+    choice = {"finish_reason": script.finish_reason or ("length" if script.cut_off else "stop"), "message": message}
     header = {"id": "chatcmpl", "object": "chat.completion", "created": 0, "model": "judge"}
     usage = {"prompt_tokens": 50, "completion_tokens": 20, "total_tokens": 70}
     return header | {"choices": [choice | {"index": 0}], "usage": usage}
 
 
-def _response(text, cut_off):
+def _response(text, script):
     message = {"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": text}]}
-    status = "incomplete" if cut_off else "completed"
-    return {"status": status, "output": [message], "usage": {"input_tokens": 50, "output_tokens": 20}}
+    thought = {"type": "reasoning", "summary": [{"type": "summary_text", "text": script.reasoning}]}
+    output = [thought, message] if script.reasoning else [message]
+    status = "incomplete" if script.cut_off else "completed"
+    return {"status": status, "output": output, "usage": {"input_tokens": 50, "output_tokens": 20}}
 
 
 async def build():
@@ -148,7 +190,7 @@ async def build():
             web.post("/v1/responses", judge.judge),
             web.post("/v1/chat/completions", judge.judge),
             web.get("/v1/models", judge.models),
-            web.get("/health", judge.models),
+            web.get("/health", judge.health),
             web.route("*", "/control", judge.control),
             web.get("/pairs", judge.every_pair),
             web.post("/release", judge.release),
