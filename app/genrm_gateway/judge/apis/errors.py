@@ -1,59 +1,104 @@
-"""Tells "this pair is too long" from every other refusal. The first masks a slot; the second fails its cohort."""
+"""What a judge's error means: one call is too long or filtered, the server is away, or our requests are wrong."""
 
 import re
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, Literal
 
 import msgspec
 
-from genrm_gateway.judge.apis.protocol import ErrorMeaning
+from genrm_gateway.judge.apis.advice import QUOTA_ADVICE, advice_for
+from genrm_gateway.judge.apis.protocol import ErrorMeaning, Reply
 
-_ADVICE = {
-    401: "Check judge_api_key.",
-    403: "Check judge_api_key.",
-    404: "Check judge_urls, judge_api and judge_model.",
-}
-_STATUSES = frozenset({400, 413, 422})
-# Validation errors repeat the request under these keys, and an answer may well discuss context lengths.
-_ECHOES = frozenset({"input", "body"})
-_WORDINGS = (
-    r"maximum (?:context|model) length",  # vLLM, SGLang, OpenAI
+_TOO_LONG = (
+    r"maximum (?:context|model|prompt) length",  # vLLM, SGLang, OpenAI, OpenRouter, xAI
     r"model\W{1,2}s context length",  # vLLM, SGLang
     r"max_tokens must be at least 1, got -",  # vLLM, from the room that the prompt leaves
     r"exceeds the maximum allowed (?:input )?length",  # SGLang
-    r"context[ _](?:length|window|size)[ _](?:has been |is |was )?exceeded",  # OpenAI's error code
-    r"exceed(?:s|ed)?[ _](?:the )?(?:available |max(?:imum)? )?context[ _](?:length|window|size)",  # llama.cpp, OpenAI
-    r"(?:prompt|input) is too long",  # hosted APIs
+    r"context[ _]?(?:length|window|size)[ _]?(?:has been |is |was )?exceeded",  # OpenAI's code, LiteLLM's class
+    # llama.cpp, OpenAI, Anthropic, Ollama
+    r"exceed(?:s|ed)?[ _](?:the )?(?:available |max(?:imum)? )?context[ _](?:length|window|size|limit)",
+    r"(?:longer|greater) than the context length",  # Ollama, LM Studio
+    r"(?:prompt|input) (?:is )?too long|request_too_large",  # Anthropic, Bedrock
+    r"input tokens exceed the configured limit|string too long\. expected a string with maximum length \d{6}",  # OpenAI
+    r"tokens_limit_reached|request body too large for \S{1,100} model",  # Azure
+    r"input token count.{0,40}(?:exceeds the maximum|but model only supports)",  # Gemini
+    r"`inputs` (?:tokens \+ `max_new_tokens` must be|must have less than)",  # TGI
+    r"reduce the length of the messages",  # Groq, Cerebras
 )
-_SAYS_TOO_LONG = re.compile("|".join(_WORDINGS), re.IGNORECASE)
+_FILTERED = (
+    r"\bcontent[ _-]filter(?:ed|ing|s)?\b",  # Azure's code, Anthropic's words
+    r"content[ _]?policy[ _]?violation|content (?:management )?policy",  # OpenAI, Azure, LiteLLM's class
+    r"ResponsibleAIPolicyViolation",  # Azure
+    r"(?:input|prompt|content|request) (?:was|has been) flagged|result of (?:our|the) safety system",  # OpenAI
+    r"requires moderation|prompt injection patterns detected",  # OpenRouter
+    r"violated (?:\w{1,20} ){0,2}(?:guardrail|moderation|content safety) policy",  # LiteLLM's guardrails
+    r"prohibited_content|blocked (?:due to|for|by) safety",  # Gemini
+    r"data_?inspection_?failed|content exists risk",  # DashScope, DeepSeek
+)
+_SAYS_TOO_LONG = re.compile("|".join(_TOO_LONG), re.IGNORECASE)
+_SAYS_FILTERED = re.compile("|".join(_FILTERED), re.IGNORECASE)
+
+# Errors repeat the request, or the judge's text, under these keys, and an answer may well discuss context lengths.
+_ECHOES = ("input", "body", "request", "messages", "prompt", "content", "flagged_input", "failed_generation")
+# vLLM and proxies print such an error into their own message, where nothing marks the end of the echo.
+_PRINTED_ECHO = re.compile(rf"""["'](?:{"|".join(_ECHOES)})\\*["']\s*:|\binput_value=|\bMessages: `""")
+_MAX_WORDS = 8000  # characters; a server says what is wrong at the start
 
 
 def classify_error(status: int, body: str) -> ErrorMeaning:
-    if status in (408, 429) or status >= 500:
+    """The meaning of a reply whose status is not 200."""
+    if status == 408 or status >= 500:
         return ErrorMeaning("outage")
-    if says_overflow(status, body):
-        return ErrorMeaning("overflow")
-    return ErrorMeaning("refused", _ADVICE.get(status, "Check judge_api and the sampling settings."))
-
-
-def says_overflow(status: int, body: str) -> bool:
-    """Whether an error reply says that the question does not fit the judge's context."""
-    if status not in _STATUSES:
-        return False
     try:
         error = msgspec.json.decode(body)
-    except (msgspec.DecodeError, RecursionError):
+    except (ValueError, RecursionError):
         error = body
-    return any(_SAYS_TOO_LONG.search(text) for text in _servers_own_words(error))
+    if status == 429:
+        return ErrorMeaning("refused", QUOTA_ADVICE) if _is_out_of_quota(error) else ErrorMeaning("outage")
+    words = _servers_own_words(error)
+    if status in (400, 413, 422) and _SAYS_TOO_LONG.search(words):
+        return ErrorMeaning("overflow")
+    if status in (400, 403) and _SAYS_FILTERED.search(words):
+        return ErrorMeaning("filtered")
+    return ErrorMeaning("refused", advice_for(status, words))
 
 
-def _servers_own_words(error: Any) -> Iterator[str]:
+def error_inside(payload: Any) -> Reply | None:
+    """The error that the body of a 200, or one of its choices, holds in place of an answer."""
+    if isinstance(payload, list) and payload:  # Gemini puts its errors in a list
+        payload = payload[0]
+    if not isinstance(payload, dict):
+        return None
+    error = payload.get("error") or (payload if payload.get("object") == "error" else None)
+    if not error:
+        return None
+    words = _servers_own_words(error)
+    ending: Literal["overflow", "filtered", "outage"] = "outage"
+    if _SAYS_TOO_LONG.search(words):
+        ending = "overflow"
+    elif _SAYS_FILTERED.search(words):
+        ending = "filtered"
+    return Reply(ending, words, "", 0, 0)
+
+
+def _is_out_of_quota(error: Any) -> bool:
+    """Only the code tells: Gemini words a limit that passes in a minute exactly as OpenAI words a spent quota."""
+    return any(
+        isinstance(value, dict) and (value.get("code") or value.get("type")) == "insufficient_quota"
+        for value in _values_outside_echoes(error)
+    )
+
+
+def _servers_own_words(error: Any) -> str:
+    texts = (value[:_MAX_WORDS] for value in _values_outside_echoes(error) if isinstance(value, str))
+    return "\n".join(_PRINTED_ECHO.split(text, maxsplit=1)[0] for text in texts)[:_MAX_WORDS]
+
+
+def _values_outside_echoes(error: Any) -> Iterator[Any]:
     pending = [error]
     while pending:
-        value = pending.pop()
-        if isinstance(value, str):
-            yield value
-        elif isinstance(value, list):
-            pending += value
+        yield (value := pending.pop())
+        if isinstance(value, list):
+            pending += reversed(value)
         elif isinstance(value, dict):
-            pending += [inner for key, inner in value.items() if key not in _ECHOES]
+            pending += [inner for key, inner in reversed(value.items()) if key not in _ECHOES]

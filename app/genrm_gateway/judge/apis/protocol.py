@@ -4,9 +4,10 @@ from dataclasses import dataclass
 from typing import Any, Literal, Protocol
 
 from genrm_gateway.rollouts.answer import Answer
-from genrm_gateway.rollouts.prompt import Prompt
+from genrm_gateway.rollouts.prompt import Prompt, RubricItem
 from genrm_gateway.scoring.calls import Call
 from genrm_gateway.scoring.rules import ScoringRules
+from genrm_gateway.scoring.verdict import UnusableVerdict
 
 DEFAULT_PRINCIPLE = (
     "Prefer the response that better serves the person who asked. Correctness comes first, then doing what was asked, "
@@ -34,18 +35,30 @@ class Question:
         """Whether the judge is asked to rank a pair, and not only to score answers."""
         return self.rules.answers_per_call == 2
 
-    def texts(self) -> dict[str, str]:
-        """What the judge sees after the conversation, in order, under the names that every API uses."""
-        texts = {}
-        if self.rules.use_principle:
-            texts["principle"] = self.prompt.principle or self.rules.default_principle or DEFAULT_PRINCIPLE
-        for place, answer in enumerate(self.answers, 1):
-            texts[f"response_{place}"] = _shown(answer.text)
-        return texts
+    @property
+    def principle(self) -> str:
+        """Empty unless the rules use one."""
+        if not self.rules.use_principle:
+            return ""
+        return self.prompt.principle or self.rules.default_principle or DEFAULT_PRINCIPLE
+
+    @property
+    def reference(self) -> str:
+        """Empty unless the rules use one and the row has one."""
+        return (self.prompt.reference or "") if self.rules.use_reference else ""
+
+    @property
+    def rubric(self) -> tuple[RubricItem, ...]:
+        return self.prompt.rubric if self.rules.score_source == "rubric_mean" else ()
+
+    @property
+    def responses(self) -> list[str]:
+        """The answers' texts as they are shown: an empty one reads "None", as in Gym."""
+        return ["None" if not answer.text or answer.text.isspace() else answer.text for answer in self.answers]
 
 
-def _shown(answer: str) -> str:
-    return "None" if not answer or answer.isspace() else answer
+class WrongShape(UnusableVerdict):
+    """The body of a 200 is not in the API's format. Something other than a model answered, such as a web server."""
 
 
 Ending = Literal["finished", "cut_off", "overflow", "filtered", "outage"]
@@ -56,7 +69,7 @@ class Reply:
     """The body of a 200."""
 
     ending: Ending
-    text: str  # for an error inside the 200, the server's words
+    text: str  # the judge's words; the server's, if the ending is an overflow, a filter or an outage
     reasoning: str  # if the server has split it off
     input_tokens: int
     output_tokens: int
@@ -71,11 +84,11 @@ class ErrorMeaning:
 
 
 class JudgeApi(Protocol):
-    path: str  # follows a URL that ends in /v1
+    path: str  # follows the base URL
     needs_model: bool
 
     def request(self, question: Question) -> dict[str, Any]:
         """The JSON body to post."""
 
     def read(self, payload: Any) -> Reply:
-        """Read the JSON body of a 200. Raises UnusableVerdict if it does not have this API's shape."""
+        """Read the JSON body of a 200. Raises WrongShape if it does not have this API's shape."""

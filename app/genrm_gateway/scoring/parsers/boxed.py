@@ -1,8 +1,8 @@
-r"""Verdicts written as `\boxed{score_1, score_2}` and then `\boxed{ranking}`."""
+r"""Verdicts on a pair, written as `\boxed{score_1, score_2}` and then `\boxed{ranking}`."""
 
 import re
 
-from genrm_gateway.scoring.parsers.finding import HIGHEST, NUMBER, Finding, checked
+from genrm_gateway.scoring.parsers.finding import HIGHEST_RANKING, NUMBER, PAIR, Finding, Form
 
 # A box may hold one level of braces, as in \text{4}. It ends at the next box, so no text is scanned twice.
 _BOX = re.compile(r"\\boxed\s*+\{(?P<content>(?:(?!\\boxed)(?:[^{}]|\{[^{}]*+\}))*+)(?P<closed>\})?")
@@ -14,8 +14,10 @@ _UNSIGNED = re.compile(r"[0-9]++(?:\.[0-9]++)?+")
 _HIGHEST_RATING = 10  # a judge that slips in the format may slip in the scale too
 
 
-def find_boxed(text: str) -> Finding | None:
+def find_boxed(text: str, form: Form) -> Finding | None:
     """The last box of scores, with the box after it. A lone number in a box is how maths answers end: no verdict."""
+    if form is not PAIR:
+        return None
     boxes = list(_BOX.finditer(text))
     for place in reversed(range(len(boxes))):
         if _holds_scores(boxes[place]):
@@ -54,9 +56,9 @@ def _read(text: str, scores: re.Match[str], later: list[re.Match[str]]) -> Findi
         return Finding(end, "its boxes do not hold two scores and one ranking")
     if _JSON_KEY.search(text, scores.end(), end):
         return Finding(end, "another verdict lies between its boxes")
-    if any(other != ranking and 1 <= (other[0] or 0) <= HIGHEST["ranking"] for other in others):
+    if any(other != ranking and 1 <= (other[0] or 0) <= HIGHEST_RANKING for other in others):
         return Finding(end, "more than one box could be its ranking")
-    return Finding(end, checked({"score_1": pair[0], "score_2": pair[1], "ranking": ranking[0]}))
+    return Finding(end, PAIR.check({"score_1": pair[0], "score_2": pair[1], "ranking": ranking[0]}))
 
 
 def _numbers(box: re.Match[str]) -> list[float | None]:

@@ -1,30 +1,58 @@
-"""What every verdict format reports, and the one place where numbers are checked."""
+"""What a reply is asked to hold, what every verdict format reports, and the one place where numbers are checked."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cache
 from typing import NamedTuple
-
-from genrm_gateway.scoring.verdict import Verdict
 
 # Narrower than float(), which also takes "nan", "1_0" and the digits of other scripts.
 NUMBER = r"[-+]?[0-9]++(?:\.[0-9]++)?+(?:[eE][-+]?[0-9]++)?+"
-HIGHEST = {"score_1": 5, "score_2": 5, "ranking": 6}
+HIGHEST_SCORE = 5
+HIGHEST_RANKING = 6
+
+Outcome = tuple[float, ...] | str
+"""A verdict's numbers, in the order of its form, or why it is unusable."""
 
 
 class Finding(NamedTuple):
     """Something shaped like a verdict, valid or not."""
 
     end: int  # where it ends in the text
-    outcome: Verdict | str  # the verdict, or why it is unusable
+    outcome: Outcome
 
 
-def checked(numbers: Mapping[str, float | None]) -> Verdict | str:
-    """The verdict with these numbers, or why there is none. None stands for a value that is not one number."""
-    valid = []
-    for name, highest in HIGHEST.items():
-        number = numbers.get(name)
-        if number is None:
-            return f"its {name} is not one plain number" if name in numbers else f"it has no {name}"
-        if not 1 <= number <= highest:
-            return f"its {name} is not between 1 and {highest}"
-        valid.append(number)
-    return Verdict(*valid)
+@dataclass(frozen=True, slots=True)
+class Form:
+    """The verdict that was asked for."""
+
+    highest: Mapping[str, int]  # the name of each number, which runs from 1 to this
+    rubric: Mapping[str, float] | None = None  # weights by id, if the numbers are given once for each rubric
+
+    @property
+    def is_list(self) -> bool:
+        return "ranking" not in self.highest
+
+    def reads(self, key: str) -> bool:
+        """Whether a key holds one of a verdict's numbers. A list also notes scores for answers that it never showed."""
+        return key in self.highest or (self.is_list and key.startswith("score_") and key[6:].isdigit())
+
+    def check(self, numbers: Mapping[str, float | None]) -> Outcome:
+        """None stands for a value that is not one number."""
+        valid = []
+        for name, highest in self.highest.items():
+            number = numbers.get(name)
+            if number is None:
+                return f"its {name} is not one plain number" if name in numbers else f"it has no {name}"
+            if not 1 <= number <= highest:
+                return f"its {name} is not between 1 and {highest}"
+            valid.append(number)
+        # A judge that counts the answers differently may have given each score to the wrong one.
+        return tuple(valid) if len(numbers) == len(valid) else "it scores more answers than were shown"
+
+
+PAIR = Form({"score_1": HIGHEST_SCORE, "score_2": HIGHEST_SCORE, "ranking": HIGHEST_RANKING})
+
+
+@cache
+def list_of(size: int) -> Form:
+    return Form({f"score_{place}": HIGHEST_SCORE for place in range(1, size + 1)})

@@ -8,15 +8,16 @@ trailing commas and LaTeX escapes need no handling. When a brace closes, it sett
 import re
 from dataclasses import dataclass, field
 
-from genrm_gateway.scoring.parsers.finding import HIGHEST, NUMBER, Finding, checked
-from genrm_gateway.scoring.verdict import Verdict
+from genrm_gateway.scoring.parsers.finding import NUMBER, Finding, Form, Outcome
+from genrm_gateway.scoring.parsers.rubric import Entry, read_id, weighted_mean
 
 # For linear time, no pattern that can fail may run past the next place where it could start: a block comment gives up
 # at the next `/*`, and a string never starts at an escaped quote.
 _BLOCK_COMMENT = r"/\*(?:[^*/]|\*(?!/)|/(?!\*))*+\*/"
 _COMMENT = rf"(?://|\#)[^\n]*+|{_BLOCK_COMMENT}"
 _STRING = r'(?<!\\)"(?:[^"\\]++|\\.)*+"(?=[ \t\r]*+[,\]}\n/\#])'
-_KEY = r"""(?P<key>"[^"\n{}]{0,80}+"|'\w{1,80}+'|\b(?:score\\?_[12]|ranking|overall))"""
+_BARE_KEY = r"\b(?:score\\?_[0-9]{1,2}+|ranking|overall|rubric\\?_(?:id|evaluations))"
+_KEY = rf"""(?P<key>"[^"\n{{}}]{{0,80}}+"|'\w{{1,80}}+'|{_BARE_KEY})"""
 _MEMBER = rf"{_KEY}\s*+:\s*+(?:{_BLOCK_COMMENT}\s*+)?+"
 # The lookahead only saves time: it passes over most characters without trying every branch.
 _TOKEN = re.compile(rf"""(?=[{{}}"'sro/\#])(?:[{{}}]|{_MEMBER}|{_STRING}|(?<![:\w])(?:{_COMMENT}))""", re.DOTALL)
@@ -35,12 +36,14 @@ class _Object:
     key: str | None = None  # the latest one
     value_at: int = -1
     numbers: dict[str, float | None] = field(default_factory=dict)
-    overall: Verdict | str | None = None
-    nested: Verdict | str | None = None  # a verdict that is the value of another key, or an item of one
+    overall: Outcome | None = None
+    nested: Outcome | None = None  # a verdict that is the value of another key, or an item of one
     stray: Finding | None = None  # the last verdict that is between the braces, but is no value
+    rubric_id: str | None = None
+    entries: list[Entry] | None = None  # of its rubric_evaluations, if rubrics were asked for
 
 
-def find_json(text: str) -> Finding | None:
+def find_json(text: str, form: Form) -> Finding | None:
     """The last object that has a verdict's keys, or wraps one that does."""
     outside = _Object(start=-1)
     stack = [outside]
@@ -48,12 +51,12 @@ def find_json(text: str) -> Finding | None:
     while token := _next_token(text, position, stack):
         position = token.end()
         if token["key"]:
-            _note_key(text, stack[-1], token)
+            _note_key(text, stack[-1], token, form)
         elif token[0][0] == "{":
             stack.append(_Object(token.start()))
         elif token[0] == "}":
             closed = stack.pop()
-            _hand_over(text, closed, position, stack[-1])
+            _hand_over(text, closed, position, stack[-1], form)
     return _last_finding(text, stack)
 
 
@@ -66,22 +69,30 @@ def _next_token(text: str, position: int, stack: list[_Object]) -> re.Match[str]
     return (_TOKEN_IN_PROSE if stack[-1].key is None else _TOKEN).search(text, position)
 
 
-def _note_key(text: str, owner: _Object, token: re.Match[str]) -> None:
+def _note_key(text: str, owner: _Object, token: re.Match[str], form: Form) -> None:
     key = owner.key = token["key"].strip("\"'").replace("\\", "").lower()
     owner.value_at = token.end()
-    if key in HIGHEST:
+    if form.reads(key):
         value = _VALUE.match(text, token.end())
         number = float(value[2]) if value else None
         owner.numbers[key] = number if owner.numbers.get(key, number) == number else None
         owner.stray = None
     elif key == "overall":
         owner.nested = "its overall is not an object"
+    elif form.rubric is not None and key == "rubric_id":
+        owner.rubric_id = read_id(text, token.end()) if owner.rubric_id is None else ""  # two ids name no rubric
+    elif form.rubric is not None and key == "rubric_evaluations":
+        owner.entries = owner.entries or []
+        owner.stray = None
 
 
-def _hand_over(text: str, closed: _Object, end: int, parent: _Object) -> None:
+def _hand_over(text: str, closed: _Object, end: int, parent: _Object, form: Form) -> None:
     """Tell the enclosing object what the one that just closed says."""
+    if parent.entries is not None and parent.key == "rubric_evaluations":
+        parent.entries.append((closed.rubric_id, form.check(closed.numbers)))
+        return
     is_value = closed.start == parent.value_at
-    finding = _settle(text, closed, end)
+    finding = _settle(text, closed, end, form)
     if is_value and parent.key == "overall":
         overall = finding.outcome if finding else "its overall holds no scores"
         parent.overall = overall if parent.overall in (None, overall) else "it has two overalls that differ"
@@ -96,14 +107,22 @@ def _hand_over(text: str, closed: _Object, end: int, parent: _Object) -> None:
         parent.stray = finding
 
 
-def _settle(text: str, closed: _Object, end: int) -> Finding | None:
-    own = closed.overall or (checked(closed.numbers) if closed.numbers else None)
+def _settle(text: str, closed: _Object, end: int, form: Form) -> Finding | None:
+    own = _own_verdict(closed, form)
     if own and closed.stray and not text.startswith('"', closed.value_at):
         # Not a quote inside a badly escaped string, so these two braces may not belong together.
         return Finding(end, "it is tangled with another")
     if own:
         return Finding(end, own)
     return closed.stray or (Finding(end, closed.nested) if closed.nested else None)
+
+
+def _own_verdict(closed: _Object, form: Form) -> Outcome | None:
+    if form.rubric is None:
+        return closed.overall or (form.check(closed.numbers) if closed.numbers else None)
+    if closed.entries is not None:
+        return weighted_mean(closed.entries, form.rubric)
+    return "it has no rubric_evaluations" if closed.overall or closed.numbers else None
 
 
 def _is_list_item(text: str, closed: _Object, parent: _Object) -> bool:
