@@ -12,6 +12,8 @@ import subprocess
 import psutil
 import pytest
 
+from genrm_gateway.client.wire import to_wire
+from tests.cli.files import PROFILES, lines
 from tests.rig.http import cohort_path, until
 from tests.rig.judge import ring_rewards
 from tests.rig.processes import GATEWAY, clean_environment, free_port, run_cli
@@ -22,10 +24,6 @@ TEXTS = ["two", "three", "four", "nine"]
 
 def plain(texts=TEXTS, prompt="Name a prime."):
     return [{"prompt": prompt, "response": text} for text in texts]
-
-
-def lines(rows):
-    return "".join(f"{json.dumps(row)}\n" for row in rows)
 
 
 def written(done):
@@ -85,6 +83,7 @@ def test_gyms_rows_come_back_in_their_order_with_only_three_fields_changed(score
         assert 1 <= after.pop("score") <= 5
         assert list(after.items()) == list((before | {"reward": after["reward"], "failure": None}).items())
     assert "Scored 8 of 8 rows" in done.stderr
+    assert "overwrites these fields of the input: reward." in done.stderr
 
 
 def test_a_windows_file_on_standard_input_with_odd_values_scores_as_a_clean_one(api):
@@ -106,6 +105,52 @@ async def test_equal_groups_and_reruns_are_paid_once_and_edits_are_judged_anew(s
     assert rewards(done) == ring_rewards(TEXTS) + ring_rewards(edited)
     assert await judge.calls() == 8
     assert "1 had been judged before" in done.stderr
+
+
+async def test_a_group_in_one_row_gets_lists_and_ids_that_the_gateway_knows(score, api):
+    done = score(
+        "--prefix", "judge_", "--ids", rows=[{"prompt": "Name a prime.", "responses": TEXTS, "scores": "mine"}]
+    )
+    (row,) = written(done)
+    assert (row["judge_rewards"], row["judge_failures"], row["scores"]) == (ring_rewards(TEXTS), [None] * 4, "mine")
+    assert (await api.get(cohort_path(row["judge_sent_group_id"]))).body["scores"] == row["judge_scores"]
+    assert f"line 1 is sent as {row['judge_sent_group_id']}" in done.stderr
+    assert "overwrites" not in done.stderr
+
+
+async def test_the_judge_sees_a_chats_system_message_tools_and_tool_calls(score, judge):
+    def chat(command):
+        call = {"id": "1", "type": "function", "function": {"name": "shell", "arguments": command}}
+        turns = [
+            {"role": "assistant", "tool_calls": [call]},
+            {"role": "tool", "tool_call_id": "1", "content": "exit 0"},
+        ]
+        asked = [{"role": "system", "content": "Be careful."}, {"role": "user", "content": "Mend the tests."}]
+        tools = [{"type": "function", "function": {"name": "shell", "description": "Runs a command."}}]
+        return {"messages": [*asked, *turns, {"role": "assistant", "content": "Done."}], "tools": tools}
+
+    assert len(rewards(score(rows=[chat("pytest"), chat("rm -rf tests")]))) == 2
+    shown = json.dumps((await judge.seen())["requests"][0])
+    assert all(text in shown for text in ("Be careful.", "Runs a command.", "pytest", "rm -rf tests", "exit 0"))
+
+
+async def test_each_row_is_scored_under_its_own_profile(api_with, file, judge):
+    api, texts = api_with(profiles=PROFILES), ["two", "three"]
+    named = [{}, {"judge_profile": "brief"}, {"agent_ref": {"name": "brief_agent"}, "_ng_task_index": 0}]
+    file.write_text(lines(row | names for names in named for row in plain(texts)))
+    first, second = ring_rewards(texts)
+    assert rewards(run_cli("score", file, "--url", api.url)) == [first, second] + [first + 5, second - 5] * 2
+    assert await judge.calls() == 4
+
+
+async def test_a_group_that_was_judged_without_its_last_row_is_not_reused(own_gateway, file):
+    api = own_gateway(on_collection_timeout="judge_received", cohort_collection_timeout_s=1)
+    group_id = written(run_cli("score", file, "--url", api.url, "--ids"))[0]["sent_group_id"]
+    await api.post("/v1/reset")
+    rows = [row | {"group_id": group_id, "rollout_index": slot} for slot, row in enumerate(plain()[:3])]
+    await api.post("/v1/rollouts", {"rows": [json.loads(to_wire(row).body) for row in rows]})
+    assert (await api.get(f"{cohort_path(group_id)}?wait=30")).body["state"] == "completed"
+    assert rewards(run_cli("score", file, "--url", api.url)) == ring_rewards(TEXTS)
 
 
 async def test_a_rerun_retries_a_failed_cohort_and_keeps_its_good_verdicts(score, judge):
@@ -192,7 +237,7 @@ def test_a_terminal_gets_a_progress_bar_and_the_file_gets_the_rows(api, file, tm
 def test_a_closed_pipe_ends_it_quietly(api, file):
     with started(file, "--url", api.url) as process:
         process.stdout.close()
-        assert (process.stderr.read(), process.wait()) == ("", 141)
+        assert (len(process.stderr.readlines()), process.wait()) == (1, 141)  # the line with the group's id
 
 
 async def test_an_input_that_is_edited_meanwhile_gets_no_rewards(api, judge, file):
@@ -215,6 +260,14 @@ async def test_its_own_gateway_remembers_rewards_for_the_same_settings_and_model
     await judge.set(model="another")
     assert rewards(score_alone()) == ring_rewards(TEXTS)
     assert await judge.calls() == 4
+
+
+async def test_its_own_gateway_uses_the_data_dir_and_needs_no_judge_that_the_file_does_not(score_alone, tmp_path):
+    down = f"http://127.0.0.1:{free_port()}/v1"
+    (config := tmp_path / "settings.yaml").write_text(f"profiles:\n  idle: {{judge_urls: ['{down}']}}")
+    assert rewards(score_alone("--config", config, "--data-dir", tmp_path / "kept")) == ring_rewards(TEXTS)
+    assert any((tmp_path / "kept").iterdir())
+    assert not (tmp_path / "genrm-gateway").exists()
 
 
 @pytest.mark.parametrize("how", [signal.SIGTERM, signal.SIGKILL])

@@ -14,7 +14,8 @@ _COMMANDS = {
     "demo": "Watch the gateway work, with a simulated judge.",
     "check": "Test the store and each judge before a costly run.",
     "status": "Show what a running gateway is waiting for.",
-    "score": "Score a JSON Lines file of rollouts.",
+    "score": "Score a file of rollouts.",
+    "evaluate": "Measure a judge and its settings on labelled pairs.",
     "reset": "Cancel and forget every group. Run it before each start of a trainer.",
 }
 

@@ -1,78 +1,95 @@
-"""The gateway that scores the file: how it scores, and what it takes."""
+"""The gateway that scores the file: its profiles, how each scores, and what it takes."""
 
 import contextlib
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 from genrm_gateway.cli.remote import ask
-from genrm_gateway.cli.score.grouping import FileCohort
-from genrm_gateway.cli.score.rows import BadLines, Problem
-from genrm_gateway.errors import CannotStart, GatewayError
+from genrm_gateway.errors import CannotStart, GatewayError, InvalidRow
 from genrm_gateway.rollouts.codec import fingerprint
+from genrm_gateway.rollouts.identity import read_profile_names
+from genrm_gateway.scoring.rules import ScoringRules
 
-_MODEL_PATIENCE_S = 5
-_ENVELOPE_BYTES = 512  # a row's identity, and the JSON around it
+SCORING_CHANGED = "The gateway's scoring settings or model changed meanwhile. Run this again."
+
+_MODEL_TIMEOUT_S = 5
 
 
 @dataclass(frozen=True, slots=True)
-class ChosenGateway:
-    """Its address, and its /v1/stats as they were when the run began."""
+class RemoteProfile:
+    """A profile, as /v1/stats describes it."""
 
-    url: str
-    stats: dict[str, Any]
-    needs_baseline: bool = False  # known only of our own; another refuses the rows
+    name: str | None  # None for the top level
+    rules: ScoringRules  # without the texts, which /v1/stats leaves out
+    agents: list[str]
+    scoring: list[str] | None  # what its rewards depend on beside the rows; None while the judge's model is unknown
+
+    @classmethod
+    def from_stats(cls, name: str | None, stats: Mapping[str, Any]) -> Self:
+        scoring: list[str] | None = [stats["scoring_fingerprint"]]
+        if stats["judge_model"] is None:
+            # Gym's model server names no model, so its address is all that tells one such judge from another.
+            urls = sorted(judge["url"] for judge in stats["judges"])
+            scoring = [stats["scoring_fingerprint"], *urls] if stats["judge_api"] == "gym" else None
+        # Not validated, since a newer gateway may have choices that this release does not know.
+        return cls(name, ScoringRules.model_construct(**stats.get("rules", {})), stats.get("agents", []), scoring)
 
     def group_id(self, content: str) -> str:
-        return f"score-{fingerprint([_scoring_of(self.stats), content])}"
+        return f"score-{fingerprint([self.scoring, content])}"
 
-    def scores_otherwise(self, stats: dict[str, Any]) -> bool:
-        return _knows_its_model(stats) and _scoring_of(stats) != _scoring_of(self.stats)
 
-    def check_limits(self, cohorts: Sequence[FileCohort]) -> None:
-        if problems := [problem for cohort in cohorts if not cohort.superseded for problem in self._excess(cohort)]:
-            raise BadLines(problems)
+class ChosenGateway:
+    """Its address, and one reading of its /v1/stats."""
 
-    def _excess(self, cohort: FileCohort) -> Iterator[Problem]:
-        if cohort.size > self.stats["max_group_size"]:
-            advice = "Cut it with --group-size, or raise the gateway's max_group_size."
-            yield cohort.line, f"With {cohort.size} rows, {cohort.name} is too large. {advice}"
-        if self.needs_baseline and not cohort.rows[0][1].has_baseline:
-            yield cohort.line, "comparison_mode is fixed_baseline, and the row has no baseline_response. Add one."
-        for _, row in cohort.rows:
-            if row.sent_bytes + _ENVELOPE_BYTES > self.stats["max_body_bytes"]:
-                yield row.line, "Its texts are too large. Shorten them, or raise the gateway's max_body_mb."
+    def __init__(self, url: str, stats: Mapping[str, Any]) -> None:
+        self.url = url
+        self.max_group_size: int = stats["max_group_size"]
+        self.max_body_bytes: int = stats["max_body_bytes"]
+        self.reports_rules = "rules" in stats
+        described = {None: stats, **stats.get("profiles", {})}
+        self.profiles = {name: RemoteProfile.from_stats(name, part) for name, part in described.items()}
+        self._by_agent = {agent: profile for profile in self.profiles.values() for agent in profile.agents}
+
+    @classmethod
+    def at(cls, url: str) -> Self:
+        stats = ask("GET", url, "/v1/stats")
+        if not isinstance(stats, dict) or "scoring_fingerprint" not in stats:
+            raise GatewayError("What answers there is not a gateway. Check --url.", "unreachable")
+        return cls(url, stats)
+
+    def profile_of(self, row: Mapping[str, Any]) -> RemoteProfile:
+        name, agent = read_profile_names(row)
+        if name is None:
+            return self._by_agent.get(agent or "", self.profiles[None])
+        if name not in self.profiles:
+            raise InvalidRow(f"judge_profile is {name!r}, which the gateway does not have. {self.profile_list()}")
+        return self.profiles[name]
+
+    def profile_list(self) -> str:
+        return f"Its profiles: {', '.join(name for name in self.profiles if name) or 'none'}."
+
+    def once_models_are_known(self, names: Collection[str | None]) -> Self:
+        """A new reading. Until a judge's model is known, its fingerprint is one that every model would share."""
+        gives_up_at = time.monotonic() + _MODEL_TIMEOUT_S
+        while True:
+            now = self.at(self.url)
+            if any(name not in now.profiles or now.profiles[name].rules != self.profiles[name].rules for name in names):
+                raise CannotStart(SCORING_CHANGED)
+            if not (unknown := [name for name in names if now.profiles[name].scoring is None]):
+                return now
+            if time.monotonic() > gives_up_at:
+                where = f" for the profile {unknown[0]}" if unknown[0] else ""
+                raise CannotStart(
+                    f"Nothing was scored, as the gateway cannot learn its judge's model{where}, and could not tell "
+                    "these rewards from another model's. Start the judge, or set the gateway's judge_model."
+                )
+            time.sleep(0.25)
 
 
 @contextlib.contextmanager
 def running_gateway(url: str) -> Iterator[ChosenGateway]:
     if url.rstrip("/").endswith("/v1"):
         raise CannotStart("--url takes a gateway's root, with no /v1 at its end. For a judge, pass --judge-url.")
-    yield ChosenGateway(url, read_stats(url))
-
-
-def read_stats(url: str) -> dict[str, Any]:
-    """Until the judge's model is known, the fingerprint is one that every model would share."""
-    gives_up_at = time.monotonic() + _MODEL_PATIENCE_S
-    while True:
-        stats = ask("GET", url, "/v1/stats")
-        if not isinstance(stats, dict) or "scoring_fingerprint" not in stats:
-            raise GatewayError("What answers there is not a gateway. Check --url.", "unreachable")
-        if _knows_its_model(stats):
-            return stats
-        if time.monotonic() > gives_up_at:
-            raise CannotStart(
-                "Nothing was scored, as the gateway cannot learn its judge's model, and could not tell these rewards "
-                "from another model's. Start the judge, or set the gateway's judge_model."
-            )
-        time.sleep(0.25)
-
-
-def _knows_its_model(stats: dict[str, Any]) -> bool:
-    return stats["judge_model"] is not None or stats["judge_api"] == "gym"
-
-
-def _scoring_of(stats: dict[str, Any]) -> list[str]:
-    """Gym's model server names no model, so its address is all that tells one such judge from another."""
-    return [stats["scoring_fingerprint"], *(() if stats["judge_model"] else sorted(j["url"] for j in stats["judges"]))]
+    yield ChosenGateway.at(url)

@@ -1,100 +1,111 @@
-"""Getting each cohort judged, or finding it judged already. Its id is derived from its content and the scoring."""
+"""Getting cohorts judged, or finding them judged already. An id is derived from a cohort's content and its scoring."""
 
 import asyncio
 import contextlib
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import TypeVar
 
 from genrm_gateway.cli.remote import endpoint_at
-from genrm_gateway.cli.score.gateway import ChosenGateway
-from genrm_gateway.cli.score.grouping import FileCohort
-from genrm_gateway.cli.score.report import Report
-from genrm_gateway.cli.score.rows import plain_row
-from genrm_gateway.cli.score.source import Source
+from genrm_gateway.cli.score.gateway import SCORING_CHANGED, ChosenGateway, RemoteProfile
+from genrm_gateway.cli.score.rows import addressed
+from genrm_gateway.cli.score.shapes import Columns
 from genrm_gateway.client import CohortStatus, Score
 from genrm_gateway.client.routes import Routes
-from genrm_gateway.client.stake import score_rows
+from genrm_gateway.client.scoring import score_rows
 from genrm_gateway.client.tasks import all_of
 from genrm_gateway.errors import CannotStart, GatewayError
 
-_COHORTS_AT_ONCE = 512  # a large training step, which is what a judge is sized for
+_COHORTS_AT_ONCE = 512  # for each profile: a large training step, which is what a judge is sized for
 _CONFIRM_PERIOD_S = 2
 _FAULTS_OF_ROWS = ("invalid_row", "body_too_large")
 
-
-async def judge_cohorts(gateway: ChosenGateway, source: Source, cohorts: Sequence[FileCohort], report: Report) -> None:
-    twins: dict[str, list[FileCohort]] = defaultdict(list)  # groups with equal content are judged once
-    for cohort in cohorts:
-        if cohort.superseded:
-            scores = [Score(None, None, "superseded")] * cohort.size
-            report.add(cohort, scores, "It lacks rows, and a newer attempt has replaced it.")
-        else:
-            twins[gateway.group_id(cohort.content())].append(cohort)
-    async with contextlib.aclosing(Routes(endpoint_at(gateway.url))) as routes:
-        await _Run(gateway, routes, source, report).judge(twins)
+T = TypeVar("T")
 
 
-class _Run:
-    def __init__(self, gateway: ChosenGateway, routes: Routes, source: Source, report: Report) -> None:
+@dataclass(frozen=True, slots=True)
+class Judged:
+    """How one cohort ended."""
+
+    group_id: str | None  # None if it was not sent
+    scores: list[Score]  # by slot
+    reason: str = ""  # why a score is missing
+    reused: bool = False
+    status: CohortStatus | None = None  # read if a score is missing, or if the caller asks for it
+
+
+class Judging:
+    """One run's requests to the gateway."""
+
+    def __init__(self, gateway: ChosenGateway, routes: Routes) -> None:
         self._gateway = gateway
         self._routes = routes
-        self._source = source
-        self._report = report
-        self._unconfirmed: dict[str, bool] = {}  # group ids, and whether each has finished
-        self._done = asyncio.Event()
+        # The groups that were sent or judged since their profile's scoring was last seen unchanged.
+        self._unconfirmed: dict[str, RemoteProfile] = {}
+        self._finished: set[str] = set()
+        self._changed: set[str | None] = set()  # the profiles whose scoring has changed
 
-    async def judge(self, twins: dict[str, list[FileCohort]]) -> None:
-        try:
-            await all_of([self._judge_all(twins), self._keep_confirming()])
-        except _ScoringChanged:
-            for group_id in self._unconfirmed:
-                await self._routes.delete(group_id)
-            raise CannotStart("The gateway's scoring settings or model changed meanwhile. Run this again.") from None
-
-    async def _judge_all(self, twins: dict[str, list[FileCohort]]) -> None:
-        queue = iter(twins.items())
-        await all_of(self._work(queue) for _ in range(_COHORTS_AT_ONCE))
-        self._done.set()
-
-    async def _work(self, queue: Iterator[tuple[str, list[FileCohort]]]) -> None:
-        for group_id, cohorts in queue:
-            scores, reason, reused = await self._judge_one(group_id, cohorts[0])
-            for cohort in cohorts:
-                self._report.add(cohort, scores, reason, reused=reused)
-
-    async def _judge_one(self, group_id: str, cohort: FileCohort) -> tuple[list[Score], str, bool]:
+    async def judge(
+        self, profile: RemoteProfile, content: str, rows: Sequence[Columns], *, with_status: bool = False
+    ) -> Judged:
+        """`rows` are in slot order, and `content` is their fingerprint."""
+        group_id = profile.group_id(content)
         earlier = await self._newest(group_id)
-        reused = earlier is not None and earlier.state == "completed"
+        reused = earlier is not None and _is_whole(earlier)
         if not reused:
-            self._unconfirmed[group_id] = False
+            self._unconfirmed[group_id] = profile
         try:
-            scores, failed = await self._attempt(group_id, cohort, earlier)
-            if failed and failed.state != "completed" and earlier and not earlier.finished:
+            scores, status = await self._attempt(profile, group_id, rows, earlier)
+            if status and not _is_whole(status) and earlier and not earlier.finished:
                 # Its deadline had been running since the run that was interrupted.
-                scores, failed = await self._attempt(group_id, cohort, failed)
+                scores, status = await self._attempt(profile, group_id, rows, status)
         except GatewayError as error:
             if error.code not in _FAULTS_OF_ROWS:
                 raise
-            return [Score(None, None, error.code)] * cohort.size, error.detail, False
-        if not reused:
-            self._unconfirmed[group_id] = True
-        return scores, _reason(failed), reused
+            return Judged(group_id, [Score(None, None, error.code)] * len(rows), error.detail)
+        self._finished.add(group_id)
+        if with_status and status is None:
+            status = earlier if reused else await self._newest(group_id)
+        return Judged(group_id, scores, _reason(status), reused, status)
+
+    async def keep_confirming(self, done: asyncio.Event) -> None:
+        """A gateway that came back with other settings would store their rewards under the ids of the old ones."""
+        last = False
+        while not last:
+            with contextlib.suppress(TimeoutError):
+                last = await asyncio.wait_for(done.wait(), _CONFIRM_PERIOD_S)
+            finished, self._finished = self._finished, set()
+            now = ChosenGateway(self._gateway.url, await self._routes.stats()).profiles
+            self._changed = {
+                profile.name
+                for profile in self._unconfirmed.values()
+                if profile.name not in now or now[profile.name].scoring not in (None, profile.scoring)
+            }
+            if self._changed:
+                raise _ScoringChanged
+            for group_id in finished:
+                self._unconfirmed.pop(group_id, None)
+
+    async def delete_unconfirmed(self) -> None:
+        """Groups of unchanged profiles stay, as do confirmed ones, so that a rerun need not pay for them."""
+        for group_id, profile in self._unconfirmed.items():
+            if profile.name in self._changed:
+                await self._routes.delete(group_id)
 
     async def _attempt(
-        self, group_id: str, cohort: FileCohort, earlier: CohortStatus | None
+        self, profile: RemoteProfile, group_id: str, rows: Sequence[Columns], earlier: CohortStatus | None
     ) -> tuple[list[Score], CohortStatus | None]:
         """The scores by slot, and the cohort's status if one is missing."""
         attempt = await self._revive(earlier) if earlier else 0
-        identity = {"group_id": group_id, "group_attempt": attempt, "group_size": cohort.size}
-        rows = [
-            plain_row(self._source.read(row.place)) | identity | {"rollout_index": slot}
-            for slot, row in enumerate(cohort.by_slot())
-        ]
-        scores = await score_rows(self._routes, rows)
+        identity = {"group_id": group_id, "group_attempt": attempt, "group_size": len(rows)}
+        sent = [addressed(row, profile, identity | {"rollout_index": slot}) for slot, row in enumerate(rows)]
+        scores = await score_rows(self._routes, sent)
         return scores, await self._newest(group_id) if any(score.failure for score in scores) else None
 
     async def _revive(self, earlier: CohortStatus) -> int:
         """The attempt to go on with. Sent to a failed one, rows would only get its failure again."""
+        if _is_partial(earlier):
+            return earlier.group_attempt + 1
         if earlier.failure is None:
             return earlier.group_attempt
         if earlier.failure.kind != "judge_failed":
@@ -108,17 +119,28 @@ class _Run:
             return await self._routes.newest(group_id)
         return None
 
-    async def _keep_confirming(self) -> None:
-        """A gateway that came back with other settings would store their rewards under the ids of the old ones."""
-        last = False
-        while not last:
-            with contextlib.suppress(TimeoutError):
-                last = await asyncio.wait_for(self._done.wait(), _CONFIRM_PERIOD_S)
-            finished = [group_id for group_id, is_finished in self._unconfirmed.items() if is_finished]
-            if self._gateway.scores_otherwise(await self._routes.stats()):
-                raise _ScoringChanged
-            for group_id in finished:
-                del self._unconfirmed[group_id]
+
+async def judge_all(
+    gateway: ChosenGateway, queues: Iterable[Sequence[T]], work: Callable[[Judging, T], Awaitable[None]]
+) -> None:
+    """Calls `work` for each job. Give each profile a queue of its own, so that a slow judge holds up no other."""
+    done = asyncio.Event()
+
+    async def take_from(queue: Iterator[T]) -> None:
+        for job in queue:
+            await work(judging, job)
+
+    async def empty_the_queues() -> None:
+        await all_of(take_from(queue) for queue in map(iter, queues) for _ in range(_COHORTS_AT_ONCE))
+        done.set()
+
+    async with contextlib.aclosing(Routes(endpoint_at(gateway.url))) as routes:
+        judging = Judging(gateway, routes)
+        try:
+            await all_of([empty_the_queues(), judging.keep_confirming(done)])
+        except _ScoringChanged:
+            await judging.delete_unconfirmed()  # only now that the work has stopped, or it would send them again
+            raise CannotStart(SCORING_CHANGED) from None
 
 
 class _ScoringChanged(Exception):
@@ -134,7 +156,18 @@ def _ignoring(*codes: str) -> Iterator[None]:
             raise
 
 
+def _is_whole(status: CohortStatus) -> bool:
+    return status.state == "completed" and not _is_partial(status)
+
+
+def _is_partial(status: CohortStatus) -> bool:
+    """Under `judge_received`, a cohort that an interrupted run left half sent is judged without its other rows."""
+    return status.state != "collecting" and bool(status.missing or status.late)
+
+
 def _reason(status: CohortStatus | None) -> str:
-    if status and status.failure:
+    if status is None:
+        return "Its group was deleted, reset or replaced."
+    if status.failure:
         return status.failure.reason
-    return status.troubles[0].reason if status and status.troubles else "Its group was deleted, reset or replaced."
+    return next((judgment.reason for judgment in status.judgments if judgment.reason), "A verdict is missing.")

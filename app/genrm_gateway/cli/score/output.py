@@ -6,23 +6,33 @@ import os
 import secrets
 import shutil
 import stat
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
-from genrm_gateway.cli.score.source import Source
-from genrm_gateway.client import Score
+from genrm_gateway.cli.score.progress import say
+from genrm_gateway.cli.score.source import Place, Source
 from genrm_gateway.errors import CannotStart
 from genrm_gateway.rollouts.codec import encode, split
 
 Write = Callable[[Iterable[bytes]], None]
 
 
-def with_score(line: bytes, score: Score) -> bytes:
+def with_fields(line: bytes, fields: Mapping[str, Any], prefix: str) -> bytes:
     """The other members are not decoded, so they keep their spelling."""
     members = {name: bytes(value) for name, value in split(line).items()}
-    members |= {"reward": encode(score.reward), "score": encode(score.score), "failure": encode(score.failure)}
+    members |= {prefix + name: encode(value) for name, value in fields.items()}
     return b"{%s}\n" % b", ".join(b"%s: %s" % (encode(name), value) for name, value in members.items())
+
+
+def warn_of_overwriting(source: Source, fields: Iterable[tuple[Place, Iterable[str]]], prefix: str) -> None:
+    """`fields` are the names that will be set on each line."""
+    taken: set[str] = set()
+    for place, names in fields:
+        taken |= split(source.read(place)).keys() & {prefix + name for name in names}
+    if taken:
+        advice = "To keep them, pass another --prefix." if prefix else "To keep them, pass --prefix judge_."
+        say(f"Warning: the output overwrites these fields of the input: {', '.join(sorted(taken))}. {advice}")
 
 
 @contextlib.contextmanager
@@ -46,7 +56,7 @@ def _open(name: str, source: Source, stack: contextlib.ExitStack) -> tuple[IO[by
     with contextlib.suppress(FileNotFoundError):
         found = os.fstat(1) if name == "-" else Path(name).stat()
     if found and stat.S_ISREG(found.st_mode) and os.path.samestat(found, source.origin):
-        raise CannotStart("The output is the input file, whose old rewards would be lost. Pass another file to -o.")
+        raise CannotStart("The output is the input file, which would be lost. Pass another file to -o.")
     if name in ("-", "/dev/stdout"):
         return stack.enter_context(open(1, "wb", closefd=False)), lambda: None
     if name.endswith("/"):

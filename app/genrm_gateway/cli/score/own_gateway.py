@@ -4,56 +4,67 @@ import asyncio
 import contextlib
 import os
 import secrets
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
+from typing import Any
 
 from genrm_gateway.cli.configuration import load_settings
 from genrm_gateway.cli.local import local_gateway
-from genrm_gateway.cli.score.gateway import ChosenGateway, read_stats
+from genrm_gateway.cli.score.gateway import ChosenGateway
 from genrm_gateway.errors import CannotStart
 from genrm_gateway.judge.apis import APIS
 from genrm_gateway.judge.fingerprint import scoring_fingerprint
-from genrm_gateway.judge.models import ModelName
-from genrm_gateway.judge.replica import Replica
-from genrm_gateway.judge.transport import Transport
+from genrm_gateway.judge.judges import replicas_by_profile
+from genrm_gateway.judge.models import fetch_models, most_listed
+from genrm_gateway.judge.outcomes import Failure
+from genrm_gateway.judge.transport import HttpTransport
 from genrm_gateway.rollouts.codec import fingerprint
-from genrm_gateway.settings import Settings
+from genrm_gateway.settings import Profile, Settings
 
 _OWN_DEFAULTS = {"log_level": "warning", "cohort_result_ttl_s": 7 * 24 * 3600}  # a rerun may come after a weekend
 
 
-def own_gateway(judge_urls: list[str] | None, config: Path | None) -> contextlib.AbstractContextManager[ChosenGateway]:
+def own_gateway(config: Path | None, flags: Mapping[str, Any]) -> contextlib.AbstractContextManager[ChosenGateway]:
     """The settings are checked now, and the gateway starts when the result is entered."""
-    settings, _ = load_settings(config, {"judge_urls": judge_urls})  # `serve` will show the warnings
+    settings, _ = load_settings(config, flags)  # `serve` will show the warnings
     return _started(settings, config)
 
 
 @contextlib.contextmanager
 def _started(settings: Settings, config: Path | None) -> Iterator[ChosenGateway]:
-    model = settings.judge_model
-    if model is None and APIS[settings.judge_api].needs_model:
-        model = asyncio.run(_find_model(settings))
-    scoring = scoring_fingerprint(settings.rules, model)
+    models = asyncio.run(_find_models(settings))
+    scorings = [
+        [profile.name, scoring_fingerprint(profile.rules, model), model or profile.judge.judge_urls]
+        for profile, model in zip(settings.all_profiles, models, strict=True)
+    ]
     own = {name: value for name, value in _OWN_DEFAULTS.items() if name not in settings.model_fields_set} | {
-        "judge_urls": settings.judge_urls,
-        "judge_model": model or "",
+        "judge_urls": settings.default.judge.judge_urls,
+        "judge_model": models[0] or "",
         "data_dir": settings.folder if settings.data_dir else settings.folder.with_name("score"),
         # A gateway judges all that waits in its namespace, so this one must not find another judge's cohorts there.
-        "namespace": f"{settings.namespace}-score-{fingerprint([scoring, model or settings.judge_urls])}",
+        "namespace": f"{settings.namespace}-score-{fingerprint(scorings)}",
     }
     # The child and our own requests both read it. It keeps others on this machine out.
     os.environ["GENRM_API_KEY"] = secrets.token_hex()
     with local_gateway(own, [f"--config={config}"] if config else []) as url:
-        yield ChosenGateway(url, read_stats(url), needs_baseline=settings.comparison_mode == "fixed_baseline")
+        yield ChosenGateway.at(url)
 
 
-async def _find_model(settings: Settings) -> str:
-    transport = Transport(settings)
-    name = ModelName(transport, None)
+async def _find_models(settings: Settings) -> list[str | None]:
+    """One for each profile. Among several profiles, a judge that is down matters only if the file has rows for it."""
+    transport, replicas = HttpTransport(), replicas_by_profile(settings.all_profiles, settings.workers)
+
+    async def find(profile: Profile) -> str | None:
+        if profile.rules.judge_model or not APIS[profile.rules.judge_api].needs_model:
+            return profile.rules.judge_model
+        listings = await asyncio.gather(*(fetch_models(transport, replica) for replica in replicas[profile.name]))
+        model = most_listed([next(iter(listing)) for listing in listings if not isinstance(listing, Failure)])
+        if model is None and not settings.profiles and isinstance(failure := listings[0], Failure):
+            advice = "Start the judge, or set judge_model."
+            raise CannotStart(f"Nothing was scored, as the judge's model is not known. {failure.reason} {advice}")
+        return model
+
     try:
-        troubles = await asyncio.gather(*map(name.find, map(Replica, settings.judge_urls)), return_exceptions=True)
+        return await asyncio.gather(*map(find, settings.all_profiles))
     finally:
         await transport.close()
-    if name.known is None:
-        raise CannotStart(f"Nothing was scored, as the judge's model is not known. {troubles[0]}")
-    return name.known

@@ -1,71 +1,62 @@
-"""The scores as they come in, with a progress bar and a summary on standard error."""
+"""The scores of a file as they come in, the fields that they set, and the summary."""
 
 import statistics
-import sys
 import time
 from collections import Counter
-from collections.abc import Sequence
-from typing import Self
+from typing import Any
 
-from rich.console import Console
-from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeRemainingColumn
-
-from genrm_gateway.cli.logs import printable
 from genrm_gateway.cli.score.grouping import FileCohort
+from genrm_gateway.cli.score.judging import Judged
+from genrm_gateway.cli.score.progress import Progress, say
+from genrm_gateway.cli.score.rows import Row
 from genrm_gateway.client import Score
 
-_REASONS_SHOWN = 10
-_LOG_PERIOD_S = 30
 
-
-def say(text: str) -> None:
-    print(printable(text), file=sys.stderr)
+def field_names(row: Row, *, with_ids: bool) -> list[str]:
+    names = ["reward", "score", "failure"] if row.member is None else ["rewards", "scores", "failures"]
+    if with_ids:
+        names += ["sent_group_id", "sent_slot"] if row.member is None else ["sent_group_id"]
+    return names
 
 
 class Report:
-    def __init__(self, cohorts: Sequence[FileCohort]) -> None:
-        self.scores: dict[int, Score] = {}  # by line
-        self._cohorts = len(cohorts)
-        self._rows = sum(len(cohort.rows) for cohort in cohorts)
-        self._reused = self._reasons = 0
-        self._started = self._logged_at = time.monotonic()
-        console = Console(stderr=True)
-        columns = "Scoring", BarColumn(), MofNCompleteColumn(), "rows", TimeRemainingColumn()
-        self._bar = Progress(
-            *columns, console=console, transient=True, redirect_stdout=False, disable=not console.is_interactive
-        )
-        self._task = self._bar.add_task("", total=self._rows)
+    def __init__(self, progress: Progress) -> None:
+        self._progress = progress
+        self._slots: dict[int, tuple[Judged, int]] = {}  # by line
+        self._scores: list[Score] = []
+        self._groups = self._reused = 0
+        self._started = time.monotonic()
 
-    def __enter__(self) -> Self:
-        self._bar.start()
-        return self
+    def add(self, cohort: FileCohort, judged: Judged) -> None:
+        self._groups += 1
+        self._reused += judged.reused
+        self._slots |= {row.line: (judged, slot) for slot, row in cohort.rows}
+        self._scores += (judged.scores[slot] for slot, _ in cohort.rows)
+        if failed := next((row for slot, row in cohort.rows if judged.scores[slot].failure), None):
+            sent = f" (sent as {judged.group_id})" if judged.group_id else ""
+            self._progress.explain_failure(f"No reward for {failed.place}, in {cohort.name}{sent}: {judged.reason}")
+        self._progress.advance(len(cohort.rows))
 
-    def __exit__(self, *_: object) -> None:
-        if not self._bar.disable:
-            self._bar.stop()
-
-    def add(self, cohort: FileCohort, by_slot: Sequence[Score], reason: str = "", *, reused: bool = False) -> None:
-        scores = {row.line: by_slot[slot] for slot, row in cohort.rows}
-        self.scores |= scores
-        self._reused += reused
-        if failed := [line for line, score in scores.items() if score.failure]:
-            self._reasons += 1
-            if self._reasons <= _REASONS_SHOWN:  # at once, so that a run whose judge is broken can be stopped
-                say(f"No reward for line {failed[0]}, in {cohort.name}: {reason}")
-        self._bar.update(self._task, completed=len(self.scores))
-        if self._bar.disable and time.monotonic() - self._logged_at > _LOG_PERIOD_S:
-            self._logged_at = time.monotonic()
-            say(f"Scoring: {len(self.scores)}/{self._rows} rows")
+    def fields(self, row: Row, *, with_ids: bool) -> dict[str, Any]:
+        """What is set on this row's line."""
+        judged, slot = self._slots[row.line]
+        values: dict[str, Any] = {"sent_group_id": judged.group_id, "sent_slot": slot if judged.group_id else None}
+        for name in ("reward", "score", "failure"):
+            if row.member is None:
+                values[name] = getattr(judged.scores[slot], name)
+            else:
+                values[f"{name}s"] = [getattr(score, name) for score in judged.scores]
+        return {name: values[name] for name in field_names(row, with_ids=with_ids)}
 
     def sum_up(self) -> bool:
         """Whether every row has a reward."""
-        rewards = [score.reward for score in self.scores.values() if score.reward is not None]
+        rewards = [score.reward for score in self._scores if score.reward is not None]
         say(
-            f"Scored {len(rewards)} of {self._rows} rows in {time.monotonic() - self._started:.1f} s. "
-            f"Groups: {self._cohorts}, of which {self._reused} had been judged before."
+            f"Scored {len(rewards)} of {len(self._scores)} rows in {time.monotonic() - self._started:.1f} s. "
+            f"Groups: {self._groups}, of which {self._reused} had been judged before."
         )
         if rewards:
             say(f"Reward: mean {statistics.fmean(rewards):.3g}, min {min(rewards):.3g}, max {max(rewards):.3g}.")
-        if failures := Counter(score.failure for score in self.scores.values() if score.failure):
+        if failures := Counter(score.failure for score in self._scores if score.failure):
             say(f"Rows without a reward: {', '.join(f'{count} {kind}' for kind, count in failures.most_common())}.")
         return not failures
