@@ -1,7 +1,6 @@
 """GRPO in TRL, rewarded by the gateway. Start one, install trl, then: python examples/trl_grpo.py"""
 
 import argparse
-import os
 
 import torch
 from datasets import Dataset
@@ -12,7 +11,7 @@ from genrm_gateway import TrlReward
 QUESTIONS = ["Name a prime above 10.", "Why is the sky blue?", "Write a line about rain.", "What is a mutex?"]
 
 parser = argparse.ArgumentParser(description=__doc__)
-parser.add_argument("--url", default="http://127.0.0.1:8400")
+parser.add_argument("--url", help="by default GENRM_URL, else http://127.0.0.1:8400")
 parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-135M-Instruct")
 parser.add_argument("--steps", type=int, default=2)
 parser.add_argument("--output-dir", default="trainer_output")
@@ -20,7 +19,7 @@ arguments = parser.parse_args()
 
 trainer = GRPOTrainer(
     model=arguments.model,
-    reward_funcs=TrlReward(arguments.url, api_key=os.environ.get("GENRM_API_KEY")),
+    reward_funcs=TrlReward(arguments.url),
     train_dataset=Dataset.from_list([{"prompt": [{"role": "user", "content": text}]} for text in QUESTIONS]),
     args=GRPOConfig(
         output_dir=arguments.output_dir,

@@ -13,10 +13,10 @@ if TYPE_CHECKING:
         Group,
         Score,
         ScoredGroup,
-        TrlReward,
         make_groups,
     )
     from genrm_gateway.ngu import NeverGiveUp, NguOutcome, NguSample, compute_grouped_advantages
+    from genrm_gateway.trainers.trl import TrlReward
 
 __all__ = [
     "AsyncClient",
@@ -35,14 +35,18 @@ __all__ = [
     "make_groups",
 ]
 
-if not TYPE_CHECKING:  # a type checker would take any misspelled name for one of these
+_MODULES = {
+    **dict.fromkeys(("NeverGiveUp", "NguOutcome", "NguSample", "compute_grouped_advantages"), ".ngu"),
+    "TrlReward": ".trainers.trl",
+}
+
+if not TYPE_CHECKING:  # with a module-level __getattr__, a type checker would accept any misspelled name
 
     def __getattr__(name: str) -> Any:
         """Names load on first use: every server process imports this package, and needs neither httpx nor NumPy."""
         if name not in __all__:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        of_ngu = name in ("NeverGiveUp", "NguOutcome", "NguSample", "compute_grouped_advantages")
-        return getattr(importlib.import_module(".ngu" if of_ngu else ".client", __name__), name)
+        return getattr(importlib.import_module(_MODULES.get(name, ".client"), __name__), name)
 
     def __dir__() -> list[str]:
         return sorted({*globals(), *__all__})

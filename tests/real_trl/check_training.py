@@ -2,28 +2,24 @@
 
 import asyncio
 import json
-import os
-import re
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
 
+from genrm_gateway.rollouts.reasoning import split_reasoning
+from tests.rig import policy
 from tests.rig.judge import ring_rewards
-from tests.rig.processes import ROOT, clean_environment, free_port
+from tests.rig.processes import ROOT, free_port
+from tests.rig.trainers import python, run_on_scripted_policy
 
 HERE = Path(__file__).parent
 GROUP_SIZES = {"train": 4, "eval": 2}
-LOOPBACK = "lo0" if sys.platform == "darwin" else "lo"
 
 
-def python(*arguments):
-    environment = clean_environment(PYTHONPATH=str(ROOT / "app"), OMP_NUM_THREADS="1", GLOO_SOCKET_IFNAME=LOOPBACK)
-    command = [os.environ["TRL_PYTHON"], *map(str, arguments)]
-    finished = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=500)
-    assert finished.returncode == 0, finished.stderr[-6000:]
-    return finished.stdout
+@pytest.fixture
+def api(api_with):
+    """A random model's answers are sometimes equal, and `ring_rewards` knows no twins."""
+    return api_with(merge_identical_answers=False)
 
 
 @pytest.fixture(scope="module")
@@ -44,15 +40,8 @@ def train(api, model, tmp_path):
 
 
 def judged_text(completion, thinking):
-    """A walk over the words, as a second opinion on the product's own reading."""
-    answer = ""
-    for piece in re.split("(</?think>)", completion):
-        if piece == "</think>" and not thinking:
-            answer = ""
-        elif not thinking and piece != "<think>":
-            answer += piece
-        thinking = {"<think>": True, "</think>": False}.get(piece, thinking)
-    return answer.strip() or "None"
+    answer = completion.partition("</think>")[2].strip() if thinking else split_reasoning(completion)[0]
+    return answer or "None"
 
 
 async def check(batches, api, judge, thinking=False):
@@ -85,6 +74,37 @@ async def test_two_processes_share_the_group_that_is_split_between_them(train, a
 
 async def test_reasoning_that_the_chat_template_opened_stays_from_the_judge(train, api, judge):
     await check(await train("--data", "thinking-chat", "--batch-size", 8), api, judge, thinking=True)
+
+
+async def test_rloo_gets_each_completions_own_reward_whatever_the_response_template(train, api, judge):
+    await check(await train("--rloo", "--data", "thinking-chat", "--batch-size", 8), api, judge, thinking=True)
+
+
+@pytest.fixture
+async def scripted(api_with, judge, tmp_path):
+    async def scripted(trainer):
+        await judge.set(**policy.JUDGE_SCRIPT)
+        variables = {"GENRM_URL": api_with(api_key="secret", **policy.GATEWAY_SETTINGS).url, "GENRM_API_KEY": "secret"}
+        result, log = await run_on_scripted_policy(HERE / "scripted.py", tmp_path, trainer, **variables)
+        for group in result["groups"]:
+            policy.check_group(group, failed=None, parses_calls=True)
+        policy.check_what_the_judge_saw((await judge.seen())["requests"])
+        assert "Unscored so far" in log
+        return result
+
+    return scripted
+
+
+async def test_grpo_passes_on_tools_truncation_and_columns_and_logs_what_is_unscored(scripted):
+    result = await scripted("grpo")
+    assert [group["question"] for group in result["groups"]] == list(policy.ANSWERS)
+    assert result["unscored"] == 5 / 20
+
+
+async def test_the_async_worker_gets_each_reward_and_drops_the_group_that_has_none(scripted):
+    groups = (await scripted("async"))["groups"]
+    assert {group["question"] for group in groups} == policy.ANSWERS.keys() - {policy.ALL_UNJUDGEABLE}
+    assert {len(group["rewards"]) for group in groups} == {policy.GROUP_SIZE}
 
 
 async def test_the_example_trains(api, model, tmp_path):

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from accelerate.utils import gather_object
 from datasets import Dataset
-from trl import GRPOConfig, GRPOTrainer
+from trl import GRPOConfig, GRPOTrainer, RLOOConfig, RLOOTrainer
 
 from genrm_gateway import TrlReward
 
@@ -17,10 +17,12 @@ parser.add_argument("--folder", type=Path)
 parser.add_argument("--batch-size", type=int)
 parser.add_argument("--data", choices=["text", "chat", "thinking-chat"])
 parser.add_argument("--resume", action="store_true")
+parser.add_argument("--rloo", action="store_true")
 arguments = parser.parse_args()
+Config, Trainer = (RLOOConfig, RLOOTrainer) if arguments.rloo else (GRPOConfig, GRPOTrainer)
 
 
-class RecordingTrainer(GRPOTrainer):
+class RecordingTrainer(Trainer):
     def _calculate_rewards(self, inputs, prompts, completions, completion_ids_list):
         rewards = super()._calculate_rewards(inputs, prompts, completions, completion_ids_list)
         record = {
@@ -48,7 +50,7 @@ def dataset(texts):
     return Dataset.from_list([{"prompt": [{"role": "user", "content": text}] if chat else text} for text in texts])
 
 
-config = GRPOConfig(
+config = Config(
     output_dir=str(arguments.folder),
     num_generations=4,
     num_generations_eval=2,
@@ -72,4 +74,6 @@ trainer = RecordingTrainer(
     train_dataset=dataset(["w1 w2", "w1 w2", "w3", "w4", "w4", "w4"]),
     eval_dataset=dataset(["w5", "w5", "w1 w2", "w6"]),
 )
+if arguments.rloo:  # RLOOTrainer never parses, though its tokenizer could
+    trainer.processing_class.response_template = {"fields": {"content": {}}}
 trainer.train(resume_from_checkpoint=str(arguments.folder / "checkpoint-1") if arguments.resume else None)

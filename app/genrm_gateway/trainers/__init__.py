@@ -1,0 +1,1 @@
+"""Adapters for TRL, verl and slime. None of them imports its trainer until it is used."""

@@ -1,0 +1,105 @@
+"""Run one of TRL's trainers on the scripted policy, with a tool: python scripted.py FOLDER grpo|async
+
+The gateway is the one that GENRM_URL names.
+"""
+
+import json
+import sys
+from pathlib import Path
+
+import httpx
+from datasets import Dataset
+from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
+from trl import AsyncGRPOConfig, GRPOConfig, GRPOTrainer
+from trl.chat_template_utils import qwen3_chat_template
+from trl.trainer.async_grpo_trainer import AsyncRolloutWorker
+
+from genrm_gateway import TrlReward
+
+folder = Path(sys.argv[1])
+task = json.loads((folder / "task.json").read_text())
+tokenizer = AutoTokenizer.from_pretrained(folder / "model", chat_template=qwen3_chat_template)  # one that TRL can parse
+SIZE = task["size"]
+COMMON = {"output_dir": str(folder), "num_generations": SIZE, "use_cpu": True, "bf16": False}
+
+
+def double(number: int) -> int:
+    """Twice a number.
+
+    Args:
+        number: Any integer.
+    """
+    return 2 * number
+
+
+def dataset():
+    """AsyncGRPOTrainer does not tell a reward function its tools, so there they are a column."""
+    tools = {"tools": json.dumps([{"name": "double", "description": "Twice a number."}])} if "async" in sys.argv else {}
+    rows = [
+        {"prompt": [{"role": "user", "content": example["question"]}], "reference_answer": example.get("reference")}
+        | {name: example.get("columns", {}).get(name) for name in ("judge_profile", "principle")}
+        | tools
+        for example in task["examples"]
+    ]
+    return Dataset.from_list(rows)
+
+
+def described(prompt, completions, rewards):
+    return {"question": prompt[0]["content"], "outputs": list(map(str, completions)), "rewards": rewards}
+
+
+class ScriptedTrainer(GRPOTrainer):
+    def _generate_single_turn(self, prompt_ids, *_, **__):
+        with httpx.Client(base_url=task["policy_url"], trust_env=False) as http:
+            return (
+                [http.post("/generate", json={"input_ids": ids}).json()["output_ids"] for ids in prompt_ids],
+                None,
+                None,
+            )
+
+    def _calculate_rewards(self, inputs, prompts, completions, completion_ids_list):
+        rewards = super()._calculate_rewards(inputs, prompts, completions, completion_ids_list)
+        given = [None if reward.isnan() else reward.item() for reward in rewards[:, 0]]
+        starts = range(0, len(prompts), SIZE)
+        self.groups = [described(prompts[at], completions[at : at + SIZE], given[at : at + SIZE]) for at in starts]
+        return rewards
+
+
+def train_grpo():
+    model = AutoModelForCausalLM.from_config(AutoConfig.from_pretrained(folder / "model"))
+    sizes = {"per_device_train_batch_size": SIZE * len(task["examples"]), "max_completion_length": task["max_tokens"]}
+    config = GRPOConfig(max_steps=1, logging_steps=1, shuffle_dataset=False, save_strategy="no", **sizes, **COMMON)
+    trainer = ScriptedTrainer(model, TrlReward(), config, dataset(), processing_class=tokenizer, tools=[double])
+    trainer.train()
+    return {"groups": trainer.groups, "unscored": trainer.state.log_history[0]["genrm/unscored"]}
+
+
+def collect_async():
+    """The trainer itself needs a GPU. Its worker, which calls the reward functions, does not."""
+    config = AsyncGRPOConfig(
+        vllm_server_base_url=task["policy_url"], score_centering=False, max_concurrent_rollouts=SIZE, **COMMON
+    )
+    worker = AsyncRolloutWorker(
+        config,
+        model_name="scripted",
+        dataset=dataset(),
+        reward_funcs=[TrlReward(tokenizer=tokenizer)],
+        processing_class=tokenizer,
+        eos_token_ids=[tokenizer.eos_token_id],
+        tools=[double],
+    )
+    worker.start()
+    try:
+        groups = {}  # by the worker's group id, for the first pass through the dataset
+        while (sample := worker.rollout_buffer.get(timeout=120)).group_id < len(task["examples"]):
+            groups.setdefault(sample.group_id, {})[str(sample.completion)] = sample  # a rollout may be several samples
+    finally:
+        worker.stop()
+    samples = [list(group.values()) for group in groups.values()]
+    rewards = [[sample.metrics["reward_trained"] for sample in group] for group in samples]
+    completions = [[sample.completion for sample in group] for group in samples]
+    return {"groups": list(map(described, (group[0].prompt for group in samples), completions, rewards))}
+
+
+if __name__ == "__main__":
+    (folder / "result.json").write_text(json.dumps(collect_async() if "async" in sys.argv else train_grpo()))
