@@ -1,6 +1,6 @@
 """One name for a way of scoring, by which a caller knows whether stored rewards still hold."""
 
-from genrm_gateway.judge.apis.chat import IMAGE_CAPTION
+from genrm_gateway.judge.apis.images import IMAGE_CAPTION
 from genrm_gateway.judge.apis.protocol import DEFAULT_PRINCIPLE
 from genrm_gateway.judge.apis.roles import REFERENCE_HEADING, RUBRIC_HEADING
 from genrm_gateway.judge.apis.template import template_in_use

@@ -6,8 +6,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from genrm_gateway.judge.apis import APIS, Reply
-from genrm_gateway.scoring.verdict import UnusableVerdict
+from genrm_gateway.judge.apis import APIS, Reply, WrongShape, read_judgment
+from genrm_gateway.scoring.calls import Judgment
+from tests.judge.apis.questions import RUBRIC, question
 
 
 def recorded(name: str) -> dict[str, Any]:
@@ -21,31 +22,91 @@ def completion(content: Any, finish_reason: str | None = "stop") -> dict[str, An
 @pytest.mark.parametrize(
     ("api", "name"), [("genrm", "chat_completions"), ("chat", "chat_completions"), ("gym", "responses")]
 )
-def test_a_recorded_reply_is_read_without_its_reasoning(api: str, name: str) -> None:
-    assert APIS[api].read(recorded(name)) == Reply('{"score_1": 2, "score_2": 4, "ranking": 5}', True, False, 50, 20)
+def test_a_recorded_reply_is_read_apart_from_its_reasoning(api, name):
+    reply = APIS[api].read(recorded(name))
+    assert (reply.ending, reply.text) == ("finished", '{"score_1": 2, "score_2": 4, "ranking": 5}')
+    assert (reply.input_tokens, reply.output_tokens) == (50, 20)
+    assert reply.reasoning
 
 
-@pytest.mark.parametrize("reason", ["length", "content_filter", "tool_calls", "abort", None])
-def test_only_stop_finishes_a_completion(reason: str | None) -> None:
-    assert not APIS["genrm"].read(completion("a", reason)).finished
+@pytest.mark.parametrize(
+    ("ending", "reasons"),
+    [
+        ("finished", ["stop", "STOP", "eos", "eos_token", "End_Turn", "stop_sequence"]),
+        ("cut_off", ["length", "tool_calls", "model_context_window_exceeded", "", None, 1]),
+        ("outage", ["abort", "error", "ERROR"]),
+        ("filtered", ["content_filter", "content_filter: PROHIBITED_CONTENT", "CONTENT_FILTERED", "refusal", "SAFETY"]),
+    ],
+)
+def test_the_finish_reason_alone_decides_how_a_completion_ended(ending, reasons):
+    text = "error: the maximum context length was exceeded, says the content filter"
+    assert {APIS["genrm"].read(completion(text, reason)).ending for reason in reasons} == {ending}
 
 
-@pytest.mark.parametrize("status", ["incomplete", "failed", None])
-def test_only_completed_finishes_a_response(status: str | None) -> None:
-    assert not APIS["gym"].read(recorded("responses") | {"status": status}).finished
+@pytest.mark.parametrize(("reason", "ending"), [("content_filter: OTHER", "filtered"), ("length", "cut_off")])
+def test_a_choice_that_says_why_it_has_no_message_is_read(reason, ending):
+    assert APIS["chat"].read({"choices": [{"finish_reason": reason}]}).ending == ending
 
 
-def test_null_content_is_empty_text() -> None:
-    assert APIS["genrm"].read(completion(None)) == Reply("", True, False, 0, 0)
+@pytest.mark.parametrize(
+    "payload",
+    [
+        completion("a") | {"error": {"message": "Gone"}},
+        {"choices": [{"finish_reason": "stop", "message": {"content": "a"}, "error": {"message": "Gone"}}]},
+        [{"error": {"code": 503, "message": "Gone"}}],
+        {"object": "error", "message": "Gone"},
+    ],
+)
+def test_an_error_anywhere_in_a_200_is_an_outage_in_the_servers_words(payload):
+    reply = APIS["chat"].read(payload)
+    assert (reply.ending, "Gone" in reply.text) == ("outage", True)
 
 
-def test_content_in_parts_is_joined_without_the_thinking() -> None:
-    parts = [{"type": "thinking", "text": "Hm."}, {"type": "text", "text": "a"}, {"type": "text", "text": "b"}]
-    assert APIS["chat"].read(completion(parts)).text == "ab"
+@pytest.mark.parametrize(
+    ("fields", "ending"),
+    [
+        ({"error": None}, "finished"),
+        ({"status": "incomplete"}, "cut_off"),
+        ({"status": None}, "cut_off"),
+        ({"status": "failed"}, "outage"),
+        ({"status": "incomplete", "incomplete_details": {"reason": "content_filter"}}, "filtered"),
+    ],
+)
+def test_the_status_decides_how_a_response_ended(fields, ending):
+    assert APIS["gym"].read(recorded("responses") | fields).ending == ending
 
 
-def test_gyms_empty_reply_without_usage_is_an_overflow() -> None:
-    assert APIS["gym"].read(recorded("responses_context_overflow")) == Reply("", False, True, 0, 0)
+def test_null_content_is_empty_text():
+    assert APIS["genrm"].read(completion(None)) == Reply("finished", "", "Hm.", 0, 0)
+
+
+@pytest.mark.parametrize(
+    "message",
+    [
+        {"content": "ab", "reasoning": None, "reasoning_content": "Hm."},
+        {"content": "ab", "thinking": "Hm."},
+        {
+            "content": [
+                {"type": "thinking", "text": "Hm."},
+                {"type": "text", "text": "a"},
+                {"type": "text", "text": "b"},
+            ]
+        },
+        {
+            "content": [
+                {"type": "thinking", "thinking": [{"type": "text", "text": "Hm."}]},
+                {"type": "text", "text": "ab"},
+            ]
+        },
+    ],
+)
+def test_reasoning_is_kept_apart_under_each_of_its_names(message):
+    reply = APIS["chat"].read({"choices": [{"finish_reason": "stop", "message": message}]})
+    assert (reply.text, reply.reasoning) == ("ab", "Hm.")
+
+
+def test_gyms_empty_reply_without_usage_is_an_overflow():
+    assert APIS["gym"].read(recorded("responses_context_overflow")) == Reply("overflow", "", "", 0, 0)
 
 
 @pytest.mark.parametrize(
@@ -56,18 +117,18 @@ def test_gyms_empty_reply_without_usage_is_an_overflow() -> None:
         {"output": [{"type": "message", "content": [{"type": "output_text", "text": "The first"}]}]},
     ],
 )
-def test_running_out_of_output_tokens_is_no_overflow(sign_of_work: dict[str, Any]) -> None:
-    assert not APIS["gym"].read(recorded("responses_context_overflow") | sign_of_work).overflow
+def test_running_out_of_output_tokens_is_no_overflow(sign_of_work: dict[str, Any]):
+    assert APIS["gym"].read(recorded("responses_context_overflow") | sign_of_work).ending == "cut_off"
 
 
 @pytest.mark.parametrize("api", APIS)
-@pytest.mark.parametrize("payload", [None, [], "ok", {"error": "x"}, {"choices": []}, {"choices": [{"text": "a"}]}])
-def test_a_reply_of_another_shape_is_unusable(api: str, payload: Any) -> None:
-    with pytest.raises(UnusableVerdict, match="the reply is not"):
+@pytest.mark.parametrize("payload", [None, [], "ok", {"choices": []}, {"choices": [{"text": "a"}]}])
+def test_a_reply_of_another_shape_is_unusable(api: str, payload: Any):
+    with pytest.raises(WrongShape, match="the reply is not"):
         APIS[api].read(payload)
 
 
-WORDS = st.sampled_from(["type", "text", "content", "message", "output_text", "prompt_tokens", "input_tokens"])
+WORDS = st.sampled_from(["type", "text", "content", "message", "output_text", "prompt_tokens", "error", "thinking"])
 any_json = st.recursive(
     st.none() | st.booleans() | st.integers() | st.floats() | WORDS,
     lambda inner: st.lists(inner, max_size=3) | st.dictionaries(WORDS, inner, max_size=3),
@@ -77,9 +138,19 @@ any_json = st.recursive(
 
 @settings(derandomize=True, max_examples=100, deadline=None, database=None)
 @given(any_json, any_json)
-def test_odd_content_and_usage_never_crash_a_reader(content: Any, usage: Any) -> None:
+def test_odd_content_and_usage_never_crash_a_reader(content: Any, usage: Any):
     payload = completion(content) | {"usage": usage, "output": [content, {"type": "message", "content": content}]}
     for api in APIS.values():
         reply = api.read(payload)
         assert isinstance(reply.text, str)
         assert min(reply.input_tokens, reply.output_tokens) >= 0
+
+
+def test_a_judgment_has_the_form_that_was_asked_for():
+    pair = '"score_1": 2, "score_2": 4, "ranking": 5'
+    assert read_judgment(question(), f"{{{pair}}}") == Judgment((2, 4), 5)
+    assert read_judgment(question(answers_per_call=8), f"{{{pair}}}") == Judgment((2, 4), ranked=False)
+    assert read_judgment(question("2", answers_per_call=1), '{"score_1": 4.5}') == Judgment((4.5,), ranked=False)
+    entries = f'{{"rubric_id": 1, {pair}}}, {{"rubric_id": 7, "score_1": 4, "score_2": 2, "ranking": 1}}'
+    asked = question(prompt={"rubric": RUBRIC}, score_source="rubric_mean")
+    assert read_judgment(asked, f'{{"rubric_evaluations": [{entries}]}}') == Judgment((2.5, 3.5), 4)

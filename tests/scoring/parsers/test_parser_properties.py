@@ -28,14 +28,14 @@ def members(verdict: Verdict) -> dict[str, float]:
 
 @quick
 @given(st.text() | debris)
-def test_any_text_gives_a_verdict_in_range_or_is_unusable(text: str) -> None:
+def test_any_text_gives_a_verdict_in_range_or_is_unusable(text: str):
     verdict = read(text)
     assert verdict is None or (1 <= verdict.score_1 <= 5 and 1 <= verdict.score_2 <= 5 and 1 <= verdict.ranking <= 6)
 
 
 @quick
 @given(debris, verdicts)
-def test_nothing_quoted_earlier_can_change_the_final_verdict(quoted: str, verdict: Verdict) -> None:
+def test_nothing_quoted_earlier_can_change_the_final_verdict(quoted: str, verdict: Verdict):
     assert read(f"{quoted}\nMy verdict: {json.dumps(members(verdict))}") in (verdict, None)
 
 
@@ -43,8 +43,7 @@ def test_nothing_quoted_earlier_can_change_the_final_verdict(quoted: str, verdic
 @given(debris, verdicts, st.sampled_from([None, 2]), st.booleans(), st.data())
 def test_valid_json_is_read_whatever_its_strings_hold(
     remark: str, verdict: Verdict, indent: int | None, under_overall: bool, data: st.DataObject
-) -> None:
-    remark = remark.replace("think>", "")
+):
     scores = {"overall": members(verdict)} if under_overall else members(verdict)
     items = data.draw(st.permutations([*scores.items(), ("analysis", remark), ("notes", [remark, {"on": remark}])]))
     assert read(json.dumps(dict(items), indent=indent)) == verdict
@@ -52,6 +51,6 @@ def test_valid_json_is_read_whatever_its_strings_hold(
 
 @quick
 @given(verdicts, st.data())
-def test_a_cut_off_verdict_is_neither_completed_nor_replaced_by_a_quote(verdict: Verdict, data: st.DataObject) -> None:
+def test_a_cut_off_verdict_is_neither_completed_nor_replaced_by_a_quote(verdict: Verdict, data: st.DataObject):
     whole = json.dumps({"analysis": "Close.", "overall": members(verdict)})
     assert read(f"{DECOY} {whole[: data.draw(st.integers(2, len(whole) - 1))]}") is None

@@ -1,4 +1,4 @@
-"""Refuses, at start, rules under which a judge call would fail or would hide something from the judge."""
+"""Refuses, at start, a template that would fail at a judge call or would hide something from the judge."""
 
 from collections.abc import Iterator
 from itertools import product
@@ -23,20 +23,14 @@ _PROMPTS = (
 
 def check_rules(rules: ScoringRules) -> None:
     """Raise ValueError, with a message that names the setting, if the judge could not be asked under these rules."""
+    if rules.judge_template is None:
+        return
     if rules.judge_api != "chat":
-        if rules.judge_template is not None:
-            raise ValueError("judge_template is used by judge_api: chat alone. Set that, or remove the template.")
-        if rules.answers_per_call != 2:
-            raise ValueError("answers_per_call other than 2 needs judge_api: chat, since a GenRM compares pairs only.")
-        if rules.judge_images == "send":
-            raise ValueError("judge_images: send needs judge_api: chat. Set that, or choose omit or fail.")
-    if rules.score_source == "rubric_mean" and rules.answers_per_call != 2:
-        raise ValueError("score_source: rubric_mean scores pairs only. Set answers_per_call to 2.")
-    if rules.judge_template is not None:
-        try:
-            _check_template(rules.judge_template, rules)
-        except ValueError as error:
-            raise ValueError(f"judge_template is wrong: {error}") from None
+        raise ValueError("judge_template is used by judge_api: chat alone. Set that, or remove the template.")
+    try:
+        _check_template(rules.judge_template, rules)
+    except ValueError as error:
+        raise ValueError(f"judge_template is wrong: {error}") from None
 
 
 def _check_template(text: str, rules: ScoringRules) -> None:

@@ -8,6 +8,7 @@ from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 from genrm_gateway.judge.apis.fence import fence
 from genrm_gateway.judge.apis.protocol import Question
+from genrm_gateway.rollouts.labels import escape
 from genrm_gateway.scoring.rules import ScoringRules
 
 PAIR_TEMPLATE, LIST_TEMPLATE, RUBRIC_TEMPLATE = (
@@ -22,6 +23,7 @@ VARIABLES = (
     "responses",
     "response_1",
     "response_2",
+    "has_labels",
     "structured_output",
 )
 
@@ -47,8 +49,15 @@ def render_prompt(question: Question) -> str:
         reference=question.reference,
         rubric=[{"id": item.id, "text": item.text or ""} for item in question.rubric],
         responses=responses,
+        has_labels=_has_labels(question),
         structured_output=question.rules.judge_structured_output,
     )
+
+
+def _has_labels(question: Question) -> bool:
+    """Whether some answer is a transcript, or imitates one."""
+    # Only a text with labels or escaped imitations changes when it is escaped again.
+    return question.rules.judge_view != "gym" and any(escape(each.text) != each.text for each in question.answers)
 
 
 @lru_cache(maxsize=64)
