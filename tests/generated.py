@@ -1,10 +1,11 @@
 """The files that are generated from the code. `make generate` writes them."""
 
 import json
+from typing import Literal, get_args, get_origin
 
 from genrm_gateway.api.app import routed_app
 from genrm_gateway.scoring.rules import ScoringRules
-from genrm_gateway.settings import Settings
+from genrm_gateway.settings import FIELDS, PROFILE_FIELDS
 from tests.rig.processes import ROOT
 
 SETTINGS_PAGE = ROOT / "docs/settings.md"
@@ -15,23 +16,26 @@ def openapi():
     return json.dumps(routed_app().openapi(), indent=2, ensure_ascii=False) + "\n"
 
 
+def table(names):
+    lines = ["| Key | Default | Meaning |", "|---|---|---|"]
+    for name in names:
+        field = FIELDS[name]
+        default = "" if field.default in (None, [], {}) else f"`{json.dumps(field.default).strip(chr(34))}`"
+        choices = get_args(field.annotation) if get_origin(field.annotation) is Literal else ()
+        unnamed = [f"`{choice}`" for choice in choices if choice != field.default]
+        also = f" Or {', '.join(unnamed)}." if any(choice not in field.description for choice in unnamed) else ""
+        lines.append(f"| `{name}` | {default} | {field.description}{also} |")
+    return "\n".join(lines)
+
+
 def settings_page():
-    schema = Settings.model_json_schema()["properties"]
-
-    def table(names):
-        lines = ["| Key | Default | Meaning |", "|---|---|---|"]
-        for name in names:
-            field = schema[name]
-            default = "" if field["default"] in (None, []) else f"`{json.dumps(field['default']).strip(chr(34))}`"
-            choices = f" One of {', '.join(f'`{choice}`' for choice in field['enum'])}." if "enum" in field else ""
-            lines.append(f"| `{name}` | {default} | {field['description']}{choices} |")
-        return "\n".join(lines)
-
     written = SETTINGS_PAGE.read_text(encoding="utf-8").partition(MARK)[0]
+    scoring = ScoringRules.model_fields
     return (
-        f"{written}{MARK}\n## Serving\n\n{table(name for name in schema if name not in ScoringRules.model_fields)}\n\n"
-        "## Scoring\n\nThese change rewards. A cohort keeps the ones that it had at its first row, and "
-        f"`scoring_fingerprint` covers them all.\n\n{table(ScoringRules.model_fields)}\n"
+        f"{written}{MARK}\n## Serving\n\n{table(name for name in FIELDS if name not in PROFILE_FIELDS)}\n\n"
+        "## The judge\n\nA [profile](profiles.md) may set these, and those under Scoring.\n\n"
+        f"{table(name for name in PROFILE_FIELDS if name not in scoring)}\n\n"
+        f"## Scoring\n\nThese change rewards, so `scoring_fingerprint` covers them all.\n\n{table(scoring)}\n"
     )
 
 

@@ -27,10 +27,9 @@ def test_every_link_leads_to_a_file_and_a_heading(page):
         assert not anchor or anchor in anchors(target), (path, anchor)
 
 
-def test_every_test_that_the_faults_page_names_exists():
-    named = set(re.findall(r"`(test_\w+)`", prose(ROOT / "docs/faults.md")))
-    sources = "".join(path.read_text(encoding="utf-8") for path in ROOT.glob("tests/**/test_*.py"))
-    assert named
+def test_every_test_that_a_page_names_exists():
+    named = {name for page in PAGES for name in re.findall(r"`(test_\w+)`", prose(page))}
+    sources = "".join(path.read_text(encoding="utf-8") for path in ROOT.glob("tests/**/*.py"))
     assert named - set(re.findall(r"def (test_\w+)", sources)) == set()
 
 

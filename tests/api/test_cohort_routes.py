@@ -5,8 +5,9 @@ from urllib.parse import quote
 
 import pytest
 
+from genrm_gateway.api.schemas import CohortDetail, CohortTexts
 from tests.rig.http import cohort_path, rewards, until
-from tests.rig.judge import ring_rewards
+from tests.rig.judge import ring_rewards, verdict, verdict_text
 from tests.rig.rows import cohort, expected, new_id, plain, row
 
 
@@ -130,3 +131,58 @@ async def test_a_trainer_resumes_twice_with_the_same_ids_and_new_answers(api):
         assert [result["status"] for result in await api.submit(interrupted[:3])] == ["accepted"] * 3
         await api.submit([row("a", 0, attempt=1)])
     assert rewards([await api.verify(interrupted[3])]) == expected(interrupted)[3:]
+
+
+async def test_a_cohort_lists_each_call_and_says_why_a_slot_is_masked(api, judge):
+    await judge.set(when={"huge": 400})
+    view = await api.scored(["a", "b", "huge"])
+    [scored, *troubled], (*scores, ranking) = view["judgments"], verdict("a", "b")
+    assert scored == {"slots": [0, 1], "pass": 0, "scores": scores, "ranking": ranking, "trouble": None, "reason": None}
+    assert [(each["slots"], each["scores"], each["trouble"]) for each in troubled] == [
+        ([1, 2], None, "overflow"),
+        ([2, 0], None, "overflow"),
+    ]
+    assert (list(view["mask_reasons"]), view["base_scores"]) == (["2"], view["rewards"])
+    assert "maximum context length" in view["mask_reasons"]["2"]
+
+
+async def test_a_cohort_with_thousands_of_judgments_reads_like_a_small_one(api_with):
+    view = await api_with(comparison_strategy="all_pairs").scored(map(str, range(46)))
+    assert len(view["judgments"]) == len(view["comparisons"]) == 1035
+    assert CohortDetail.model_validate(view).model_dump(by_alias=True) == view
+
+
+async def test_only_a_newest_attempt_that_the_judge_failed_can_be_retried(api, judge):
+    await judge.set(always=404)
+    group = (failed := await api.scored("ab"))["group_id"]
+    await api.submit(plain(group, "ab", group_attempt=1)[:1])
+    attempts = (await api.get(f"/v1/groups/{group}")).body["attempts"]
+    assert [view["can_retry"] for view in (failed, *attempts)] == [True, False, False]
+
+
+async def test_part_of_an_id_finds_its_groups(api):
+    await api.submit([row(group, 0) for group in ("math/train/17", "math/test/1", "数学-7")])
+    for text, found in (("h/tr", ["math/train/17"]), ("数", ["数学-7"]), ("%", [])):
+        page = (await api.get(f"/v1/cohorts?search={quote(text, safe='')}")).body
+        assert [view["group_id"] for view in page["cohorts"]] == found
+
+
+async def test_a_batch_with_too_many_rows_is_refused_before_any_is_read(api):
+    rows = plain(group := new_id(), "ab")
+    status, refusal = await api.post("/v1/rollouts", {"rows": rows + [{}] * 16383})
+    assert (status, refusal["code"], (await api.cohort(group))["code"]) == (413, "body_too_large", "not_found")
+
+
+async def test_kept_texts_show_what_the_judge_saw_and_each_thing_that_it_said(api_with, api, judge):
+    keeping = api_with(keep_texts_mb=1)
+    await judge.set(script=["no idea \ud83d"], always=(said := f"Both are fine. {verdict_text(3, 4, 4)}"))
+    await keeping.submit(plain(group := "a/0/texts", ["<think>Hm.</think>7", "9"], principle="Be brief."))
+    await keeping.cohort(group, wait=30)
+    texts = (await keeping.get(f"{cohort_path(group)}/texts")).body
+    assert (texts["conversation"][0]["content"], texts["answers"]) == ("Name a prime.", ["7", "9"])
+    heard = sorted((reply["text"], reply["trouble"] or "") for reply in texts["replies"])
+    assert heard == [(said, ""), (said, ""), ("no idea ?", "unusable")]
+    assert CohortTexts.model_validate(texts).principle == "Be brief."
+
+    status, refusal = await api.get(f"{cohort_path((await api.scored('ab'))['group_id'])}/texts")
+    assert (status, refusal["code"], "keep_texts_mb" in refusal["detail"]) == (404, "texts_not_kept", True)

@@ -59,3 +59,35 @@ async def test_the_scoring_fingerprint_follows_the_model_and_the_rules_alone(api
     fingerprints = [(await one.stats())["scoring_fingerprint"] for one in (api, same, shaped, own_gateway())]
     assert fingerprints[0] == fingerprints[1]
     assert len(set(fingerprints)) == 3
+
+
+async def findings(api):
+    return {finding["code"] for finding in (await api.stats())["findings"]}
+
+
+async def test_what_the_judge_will_not_see_and_what_was_refused_become_findings_until_a_reset(api):
+    picture = [
+        {"role": "user", "content": [{"type": "text", "text": "What?"}, {"type": "image_url", "image_url": "x"}]}
+    ]
+    await api.scored("ab")
+    assert await findings(api) == set()
+    await api.scored("ab", prompt=picture, principle="Be kind.")
+    await api.submit([{}])
+
+    async def all_are_found():
+        return await findings(api) == {"images_omitted", "principle_ignored", "rows_refused"}
+
+    await until(all_are_found)
+    await api.post("/v1/reset")
+    assert await findings(api) == set()
+
+
+async def test_a_judge_that_has_just_turned_biased_is_found_though_the_hour_looks_sound(api, judge):
+    first, second = verdict_text(4, 2, 2), verdict_text(2, 4, 5)
+    await judge.set(when={"a|b": first, "b|c": second, "c|d": first, "d|a": second})
+    await asyncio.gather(*(api.scored("abcd") for _ in range(100)))
+    assert await findings(api) == set()
+    await judge.set(always=first)
+    await asyncio.gather(*(api.scored("abcd") for _ in range(25)))
+    assert (await api.stats())["judge_health"]["first_position_wins"]["share"] == 0.6
+    assert "first_position_wins" in await findings(api)

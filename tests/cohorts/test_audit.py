@@ -24,6 +24,7 @@ async def test_each_finished_cohort_gets_one_whole_line_from_any_worker(own_gate
     assert judged["rewards"] == ring_rewards("ab")
     replies = [(reply["trouble"], reply["text"]) for reply in judged["judge_replies"]]
     assert (len(replies), ("unusable", "no idea \ud83d") in replies) == (3, True)
+    assert all(reply["slots"] == [reply["response_i"], reply["response_j"]] for reply in judged["judge_replies"])
 
 
 @pytest.mark.skipif(not Path("/dev/full").exists(), reason="no /dev/full")

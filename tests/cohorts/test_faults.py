@@ -1,4 +1,4 @@
-"""Parts die, and rewards do not. docs/faults.md names these tests."""
+"""Parts die, and rewards do not."""
 
 import asyncio
 import shutil
@@ -8,7 +8,7 @@ import pytest
 
 from tests.rig.http import rewards, until
 from tests.rig.judge import verdict_text
-from tests.rig.redis_variants import LossyProxy, client
+from tests.rig.redis_variants import LossyProxy, client, refuse_writes
 from tests.rig.rows import cohort, expected, new_id, plain, row
 
 
@@ -114,6 +114,25 @@ async def test_an_outage_past_its_limit_is_a_503_and_no_hang(own_gateway, redis)
     assert [(reply.status, reply.body["code"]) for reply in replies] == [(503, "store_unavailable")] * 2
 
 
+async def test_a_store_that_refuses_writes_is_an_outage_for_all_who_wait(own_gateway, redis, judge):
+    await judge.set(hold=True)
+    api, rows = own_gateway(redis, store_outage_timeout_s=0.5), cohort(group := new_id())
+    waiting = await api.park(row(new_id(), 0), *rows)
+    await judge.until(calls=4)
+    with refuse_writes(redis):
+        await judge.release()
+        replies = [*await asyncio.gather(*waiting), await api.get(f"/v1/cohorts/{group}/0"), await api.get("/ready")]
+        assert [(reply.status, reply.body["code"]) for reply in replies] == [(503, "store_unavailable")] * 7
+        assert "store_refuses_writes" in [finding["code"] for finding in (await api.stats())["findings"]]
+        assert [await api.metric(f"genrm_store_{name}") for name in ("up", "writable")] == [1, 0]
+
+    async def is_ready():
+        return (await api.get("/ready")).status == 200
+
+    await until(is_ready)
+    assert (rewards(await api.verify_all(rows)), await judge.calls()) == (expected(rows), 4)
+
+
 async def test_a_gateway_that_starts_before_redis_becomes_ready(own_gateway, redis):
     redis.kill()
     api, rows = own_gateway(redis), cohort()
@@ -123,13 +142,17 @@ async def test_a_gateway_that_starts_before_redis_becomes_ready(own_gateway, red
 
 
 async def test_lost_replies_from_redis_repeat_no_judge_call(own_gateway, redis, judge):
-    async with LossyProxy(redis, lose=[b"accepted", b"claimed", b"begun", b"recorded", b"concluded"]) as proxy:
+    async with LossyProxy(redis, lose=[b"accepted", b"claimed", b"renewed", b"recorded", b"concluded"]) as proxy:
         api, rows = await asyncio.to_thread(own_gateway, proxy, lease_s=600), cohort()
-        assert rewards(await api.verify_all(rows)) == expected(rows)
+        await judge.set(hold=True)
+        waiting = asyncio.create_task(api.verify_all(rows))
+        await until(lambda: b"renewed" not in proxy.lose)
+        await judge.release()
+        assert rewards(await waiting) == expected(rows)
         assert (proxy.lose, await judge.calls()) == ([], 4)
 
 
-async def test_lost_news_costs_only_time(own_gateway, redis):
+async def test_a_lost_notification_costs_only_time(own_gateway, redis):
     async with LossyProxy(redis, deaf=True) as proxy:
         deaf, other, rows = await asyncio.to_thread(own_gateway, proxy), own_gateway(redis), cohort()
         waiting = await deaf.park(rows[0])

@@ -9,7 +9,8 @@ from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, rule, run_state_machine_as_test
 
-from tests.rig.store import Store, result_of
+from genrm_gateway.store.records import parse_answers
+from tests.rig.store import BareStore, conclude
 
 GROUPS = ("a", "0:a")
 groups, attempts = st.sampled_from(GROUPS), st.integers(0, 2)
@@ -65,7 +66,7 @@ class Cohorts(RuleBasedStateMachine):
         super().__init__()
         self.runner, self.model, self.held, self.seen = asyncio.Runner(), Model(), [], seen
         self.run = self.runner.run
-        self.store = self.run(Store(url).__aenter__())
+        self.store = self.run(BareStore(url, keep_texts_mb=0.005).__aenter__())
 
     def teardown(self):
         self.run(self.store.__aexit__())
@@ -87,27 +88,27 @@ class Cohorts(RuleBasedStateMachine):
 
     @rule()
     def claim(self):
-        for lease, dossier in self.run(self.store.claim()):
-            cohort = self.model.find(lease.group_id, dossier.cohort.group_attempt)
+        for claim in self.run(self.store.claim()):
+            cohort = self.model.find(claim.cohort.group_id, claim.cohort.group_attempt)
             assert cohort.state == "evaluating"
-            assert not any(other is cohort for _, _, other in self.held)
-            assert {index: answer.text for index, answer in dossier.texts.answers.items()} == cohort.answers
-            self.held.append((lease, dossier, cohort))
+            assert not any(other is cohort for _, other in self.held)
+            answers = parse_answers(self.run(claim.lease.read_texts(list(map(str, claim.cohort.slots)))))
+            assert {index: answer.text for index, answer in answers.items()} == cohort.answers
+            self.held.append((claim, cohort))
 
     @rule(succeeds=st.booleans(), claim_first=st.booleans(), then_retry=st.booleans())
     def conclude(self, succeeds, claim_first, then_retry):
         if claim_first:
             self.claim()
         while self.held:
-            lease, dossier, cohort = self.held.pop()
-            end = result_of(rewards_for(cohort.answers)) if succeeds else "The judge is down."
-            outcome = self.run(lease.conclude(dossier.cohort, 0, end, {}))
+            claim, cohort = self.held.pop()
+            outcome = self.run(conclude(claim, rewards_for(cohort.answers) if succeeds else "The judge is down."))
             assert outcome == ("concluded" if cohort.unfinished else "lost")
             self.seen[outcome] += 1
             if cohort.unfinished:
                 cohort.state, cohort.kind = ("completed", None) if succeeds else ("failed", "judge_failed")
             if then_retry:
-                self.retry(lease.group_id)
+                self.retry(claim.cohort.group_id)
 
     @rule(group=groups, attempt=attempts)
     def cancel(self, group, attempt):
@@ -137,7 +138,7 @@ class Cohorts(RuleBasedStateMachine):
     @invariant()
     def the_store_agrees_with_the_model(self):
         for group in GROUPS:
-            stored = {d.cohort.group_attempt: d.cohort for d in self.run(self.store.groups.read_group(group))}
+            stored = {found.group_attempt: found for found in self.run(self.store.attempts(group))}
             assert stored.keys() == self.model.groups.get(group, {}).keys()
             for attempt, found in stored.items():
                 cohort = self.model.find(group, attempt)
@@ -146,7 +147,15 @@ class Cohorts(RuleBasedStateMachine):
                 wanted = rewards_for(cohort.answers) if cohort.state == "completed" else None
                 assert (found.result and found.result.rewards) == wanted
         states = Counter(cohort.state for cohorts in self.model.groups.values() for cohort in cohorts.values())
-        assert +Counter(self.run(self.store.groups.totals()).cohorts) == states
+        assert +Counter(self.run(self.store.totals()).cohorts) == states
+
+    @invariant()
+    def the_kept_texts_are_counted_right_and_fit_their_budget(self):
+        sizes = self.run(self.store.redis.hgetall(f"{self.store.prefix}kept_bytes"))
+        assert int(sizes.pop("total", 0)) == sum(map(int, sizes.values())) <= self.store.store.keep_bytes
+        for entry in sizes:
+            attempt, _, group = entry.partition(":")
+            assert self.run(self.store.groups.read_kept_texts(self.run(self.store.cohort(group, int(attempt)))))
 
 
 def test_the_store_follows_the_cohort_rules_in_any_order(shared_redis):
@@ -174,6 +183,7 @@ def test_a_long_walk_meets_every_outcome(shared_redis):
         for step in rng.choices(list(steps), list(steps.values()), k=1000):
             step()
             walk.the_store_agrees_with_the_model()
+            walk.the_kept_texts_are_counted_right_and_fit_their_budget()
     finally:
         walk.teardown()
     refusals = {"prompt_mismatch", "stale_attempt", "size_mismatch", "failed", "slot_conflict"}

@@ -1,0 +1,214 @@
+"""The runner and the lease's holder on a real store and a real judge, with each step driven by the test."""
+
+import asyncio
+import contextlib
+
+import pytest
+
+from genrm_gateway.cohorts import runner
+from genrm_gateway.cohorts.dispatcher import Dispatcher
+from genrm_gateway.cohorts.leased_cohort import LeasedCohort
+from genrm_gateway.judge.judges import Judges
+from genrm_gateway.judge.transport import HttpTransport
+from tests.conftest import QUICK
+from tests.rig.http import until
+from tests.rig.judge import ring_rewards
+from tests.rig.rows import plain
+
+pytestmark = pytest.mark.timeout(60)
+
+
+class Bench:
+    """No notification and no sweep reaches its holders, and their leases need no renewing."""
+
+    def __init__(self, store, transport):
+        self.store, self.tasks = store, []
+        self.judges = Judges(store.settings.all_profiles, 1, transport)
+
+    def start(self, coroutine):
+        self.tasks.append(asyncio.create_task(coroutine))
+        return self.tasks[-1]
+
+    def hold(self, claim):
+        held = LeasedCohort(self.judges[None], claim, collects_replies=bool(self.store.store.keep_bytes))
+        return held, self.start(held.hold())
+
+    async def hold_next(self):
+        return self.hold(*await self.store.claim())
+
+    def dispatch(self):
+        dispatcher = Dispatcher(self.store.settings, self.store.store, self.judges)
+        self.start(dispatcher.claim_for_ever(self.store.settings.default))
+        dispatcher.note_work(None)
+        return dispatcher
+
+    async def rewards(self):
+        cohort = await self.store.cohort("g")
+        return cohort.result.rewards if cohort.result else cohort.reason
+
+    async def until_stored(self, count):
+        async def stored():
+            return len((await self.store.read("g")).judgments()) == count
+
+        await until(stored)
+
+
+@pytest.fixture
+async def bench_with(store_with, judge_process, judge):
+    async with contextlib.AsyncExitStack() as stack:
+
+        async def bench_with(**settings):
+            store = await store_with(**QUICK | {"judge_urls": [f"{judge_process.url}/v1"], "lease_s": 900} | settings)
+            stack.push_async_callback((transport := HttpTransport()).close)
+            bench = Bench(store, transport)
+            stack.push_async_callback(end, bench.tasks)
+            return bench
+
+        async def end(tasks):
+            for task in tasks:
+                task.cancel()
+            await asyncio.gather(*tasks, return_exceptions=True)
+
+        yield bench_with
+    await judge.release()
+    await judge.until(in_flight=0)
+
+
+async def test_a_row_that_comes_between_the_claim_and_its_reply_is_not_missed(bench_with, judge):
+    bench, rows = await bench_with(judge_start="eager"), plain("g", "abcd")
+    for row in (rows[0], rows[2]):  # no call can be made of these two, so nothing else leads to a renewal
+        await bench.store.submit(row)
+    [claim] = await bench.store.claim()
+    await bench.store.fill("g", "abcd")
+    await bench.hold(claim)[1]
+    assert await bench.rewards() == ring_rewards("abcd")
+
+
+async def test_judgments_that_redis_has_lost_are_stored_again_and_not_asked_again(bench_with, judge):
+    await judge.set(hold=True, answer_before_hold=3)
+    await (bench := await bench_with()).store.fill("g", "abcd")
+    _, holding = await bench.hold_next()
+    await bench.until_stored(3)
+    await bench.store.redis.delete(f"{bench.store.prefix}verdicts:g")
+    await judge.release()
+    await holding
+    assert (len((await bench.store.read("g")).judgments()), await judge.calls()) == (4, 4)
+
+
+async def test_a_holder_whose_rows_were_lost_and_replaced_hands_the_cohort_back(bench_with, judge):
+    bench, rows = await bench_with(judge_start="eager"), plain("g", "abc")
+    for row in rows[:2]:
+        await bench.store.submit(row)
+    held, holding = await bench.hold_next()
+    await judge.until(calls=1, in_flight=0)
+    await bench.until_stored(1)
+    redis, prefix = bench.store.redis, bench.store.prefix
+    await redis.hdel(f"{prefix}cohort:g", "slot:1")  # as on a replica that lacked the last writes
+    await redis.hset(f"{prefix}cohort:g", "count", 1)
+    await redis.delete(f"{prefix}verdicts:g")
+    await bench.store.fill("g", "axc")
+    held.refresh()
+    await holding
+    await (await bench.hold_next())[1]
+    assert await bench.rewards() == ring_rewards("axc")
+
+
+async def test_a_refused_judgment_tells_its_holder_that_the_cohort_has_ended(bench_with, judge):
+    await judge.set(hold=True)
+    await (bench := await bench_with(judge_max_concurrency=1)).store.fill("g", "abcd")
+    _, holding = await bench.hold_next()
+
+    async def has_begun():
+        return (await bench.store.cohort("g")).started
+
+    await until(has_begun)
+    await judge.until(in_flight=1)
+    await bench.store.groups.change("cancel", "g", 0)
+    await judge.set(hold=True)  # this answers the one open call, and holds the next
+    await holding
+    await judge.until(in_flight=0)
+
+
+async def test_a_holder_renews_its_lease_and_moves_the_deadline_while_calls_wait_for_room(bench_with, judge):
+    await judge.set(delay_s=0.1)
+    settings = {"comparison_strategy": "all_pairs", "judge_max_concurrency": 1, "cohort_evaluation_timeout_s": 2}
+    await (bench := await bench_with(**settings)).store.fill("g", "abcdefghij")  # 45 calls take 4.5 s
+    _, holding = await bench.hold_next()
+    while not holding.done():
+        await bench.store.sweep(answered=[None])
+        await asyncio.wait([holding], timeout=0.1)
+    assert (await bench.store.cohort("g")).state == "completed"
+
+
+async def test_calls_that_wait_in_the_runner_count_as_waiting_for_room(bench_with, judge, monkeypatch):
+    monkeypatch.setattr(runner, "_MIN_OPEN_CALLS", 1)
+    await judge.set(hold=True)
+    await (bench := await bench_with(judge_max_concurrency=2)).store.fill("g", "abcd")
+    held, holding = await bench.hold_next()
+    await judge.until(calls=2)
+    waited_s = held.calls.waited_s()
+    await judge.seen()
+    assert held.calls.waited_s() > waited_s
+    await judge.release()
+    await holding
+    assert held.calls.waited_s() == held.calls.waited_s(), "and stop counting once they are made"
+
+
+async def test_trouble_that_began_before_the_last_row_and_ends_after_it_is_asked_again(bench_with, judge):
+    await judge.set(hold=True, when={"a|b": 404})
+    bench, rows = await bench_with(judge_start="eager"), plain("g", "abc")
+    for row in rows[:2]:
+        await bench.store.submit(row)
+    held, holding = await bench.hold_next()
+    await judge.until(calls=1)
+    await bench.store.submit(rows[2])
+    held.refresh()
+    await judge.until(calls=3)
+    await judge.set()  # this answers the held calls by the old script
+    await holding
+    assert await bench.rewards() == ring_rewards("abc")
+
+
+async def test_two_holders_of_one_cohort_ask_the_same_model(bench_with, judge):
+    await (bench := await bench_with()).store.fill("g")
+    [claim] = await bench.store.claim()
+    await claim.lease.fix_model("the first holder's")
+    await bench.hold(claim)[1]
+    assert {request["model"] for request in (await judge.seen())["requests"]} == {"the first holder's"}
+
+
+async def test_the_judges_replies_are_stored_before_the_cohort_ends(bench_with, judge):
+    await judge.set(always=f"{'Hm. ' * 500_000}" + '{"score_1": 3, "score_2": 4, "ranking": 4}')
+    await (bench := await bench_with(keep_texts_mb=20)).store.fill("g", "abcd")
+    await (await bench.hold_next())[1]
+    texts = await bench.store.groups.read_kept_texts(await bench.store.cohort("g"))
+    assert sum(name.startswith("reply:") for name in texts) == 4
+
+
+async def test_a_fault_of_our_own_fails_the_cohort_and_names_the_gateway(bench_with, monkeypatch):
+    monkeypatch.setattr(runner, "rewards", None)
+    await (bench := await bench_with()).store.fill("g")
+    await (await bench.hold_next())[1]
+    assert (await bench.rewards()).startswith("The gateway met a fault of its own (TypeError)")
+
+
+async def test_a_process_claims_no_more_cohorts_than_its_judge_has_room_for(bench_with, judge):
+    await judge.set(hold=True)
+    bench = await bench_with(judge_max_concurrency=8)
+    for number in range(30):
+        await bench.store.fill(str(number), "abcd")
+    dispatcher = bench.dispatch()
+    await judge.until(in_flight=8)
+    assert (await bench.store.totals()).queued == {None: 28}
+    await dispatcher.hand_back()
+    await judge.until(in_flight=0)
+    assert (await bench.store.totals()).queued == {None: 30}
+
+
+async def test_a_claim_that_is_on_its_way_at_shutdown_is_handed_back_too(bench_with, judge):
+    await judge.set(hold=True)
+    await (bench := await bench_with()).store.fill("g")
+    dispatcher = bench.dispatch()
+    await asyncio.sleep(0)
+    await dispatcher.hand_back()
+    assert (await bench.store.totals()).queued == {None: 1}

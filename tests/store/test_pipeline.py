@@ -1,0 +1,97 @@
+"""Script calls over links that are slow, silent or cut, and on a Redis that refuses writes."""
+
+import asyncio
+import math
+
+import pytest
+
+from genrm_gateway.errors import StoreUnavailable
+from genrm_gateway.store.round_trip import Socket
+from tests.rig.http import until
+from tests.rig.redis_variants import SlowLink, client, refuse_writes
+from tests.rig.rows import plain
+from tests.rig.store import BareStore
+
+
+async def test_a_text_that_takes_longer_than_the_timeout_to_cross_the_link_gets_there_once(redis):
+    answer = "word " * 1_000_000
+    async with SlowLink(redis) as link, BareStore(f"{link.url}?socket_timeout=1") as store:
+        await store.fill("g", [answer, "b"])
+        [claim] = await store.claim()
+        link.down = 3e6
+        reading = asyncio.ensure_future(claim.lease.read_texts(["0"]))
+        await claim.lease.renew(None)
+        assert not reading.done(), "the lease is renewed while the text is on its way"
+        assert answer in (await reading)["0"]
+        assert link.carried["down"] < 1.5 * len(answer)
+
+
+async def test_a_backlog_of_rows_holds_up_no_lease_and_no_read(redis):
+    async with SlowLink(redis) as link, BareStore(link.url) as store:
+        await store.fill("held")
+        [claim] = await store.claim()
+        link.up = 1e6
+        rows = [asyncio.ensure_future(store.submit(plain(str(n), "ab", prompt="p" * 10**6)[0])) for n in range(20)]
+        await until(lambda: link.carried["up"] > 10**6)
+        assert await claim.lease.renew(None) and await store.cohort("held")
+        assert not rows[-1].done()
+        link.up = None
+        assert {receipt.outcome for receipt in await asyncio.gather(*rows)} == {"accepted"}
+
+
+async def test_a_reply_that_comes_too_late_is_never_taken_for_that_of_a_later_call(redis):
+    async with SlowLink(redis) as link, BareStore(f"{link.url}?socket_timeout=0.5") as store:
+        await store.fill("first")
+        await store.fill("second", "abc")
+        await store.cohort("first")
+        link.stall(1)
+        with pytest.raises(StoreUnavailable):
+            await store.totals()
+        assert (await store.groups.read("second", 0, with_judgments=False, wait_s=60)).record.cohort.size == 3
+
+
+async def test_a_connection_that_the_server_closed_while_it_was_idle_is_no_outage(redis):
+    async with BareStore(redis.url) as store:
+        await store.totals()
+        client(redis).client_kill_filter(_type="normal", skipme=True)
+        await store.redis.ping()  # by now the loop has seen the other connection close
+        assert await store.totals()
+        assert store.store.availability.trouble is None
+
+
+async def test_refusing_writes_is_an_outage_that_reads_do_not_end(redis):
+    async with BareStore(redis.url) as store:
+        await store.fill("g")
+        availability = store.store.availability
+        with refuse_writes(redis):
+            waiting = asyncio.ensure_future(store.fill("h"))
+            with pytest.raises(StoreUnavailable, match="refuses writes"):
+                await store.sweep()
+            assert await store.cohort("g")
+            assert (availability.refuses_writes, availability.outage_s() >= 0) == (True, True)
+        assert await waiting == ["accepted"] * 2
+        await store.sweep()
+        assert (availability.refuses_writes, availability.outage_s()) == (False, -math.inf)
+
+
+async def test_every_process_learns_from_its_sweep_that_redis_is_full(redis):
+    async with BareStore(redis.url) as store:
+        for limit in (1, 0):
+            client(redis).config_set("maxmemory", limit)
+            await store.sweep()
+            assert store.store.availability.is_full == bool(limit)
+
+
+async def test_a_fault_in_our_own_code_is_not_blamed_on_the_store(store, monkeypatch):
+    async def faulty(*_):
+        raise TypeError("a bug")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Socket, "exchange", faulty)
+        with pytest.raises(TypeError, match="a bug"):
+            await store.fill("g")
+        assert store.store.availability.trouble is None
+        with pytest.raises(TypeError):
+            await store.sweep()
+        assert store.store.availability.trouble.startswith("The gateway")
+    assert await store.fill("g") == ["accepted"] * 2
