@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Iterable
 from typing import Any
 
+from uvicorn.protocols.http.flow_control import HIGH_WATER_LIMIT
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 _BYTES_A_TURN = 64 * 2**20
@@ -90,6 +91,18 @@ class GatewayProtocol(HttpToolsProtocol):
             self._request_size = 0
         else:
             self._pace.spend(len(data), self.connections)
+
+    def on_body(self, body: bytes) -> None:
+        """uvicorn copies each chunk into a buffer and out again. A large chunk that is alone needs neither copy."""
+        cycle = self.cycle
+        if len(body) > HIGH_WATER_LIMIT and not cycle.body and not cycle.response_complete:
+            cycle.body = body  # type: ignore[assignment]  # it is only added to and given to bytes()
+            self.flow.pause_reading()
+            cycle.message_event.set()
+        else:
+            if isinstance(cycle.body, bytes):
+                cycle.body = bytearray(cycle.body)
+            super().on_body(body)
 
     def shutdown(self) -> None:
         """Drop a request that has no reply yet, and finish a reply that has begun, as long as its client reads.
