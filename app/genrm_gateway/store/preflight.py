@@ -1,14 +1,19 @@
-"""What to know about a store before trusting a run to it."""
+"""What to know about a store before trusting a run to it. Nothing here changes the store."""
 
 import contextlib
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from redis import exceptions
 
 from genrm_gateway.errors import CannotStart, StoreUnavailable
 from genrm_gateway.store.connection import Connection, connect
-from genrm_gateway.store.scripts import format_check
-from genrm_gateway.store.trouble import describe_trouble, will_pass
+from genrm_gateway.store.permissions import missing_rule, try_every_command
+from genrm_gateway.store.scripts import format_check, key_prefix
+from genrm_gateway.store.trouble import describe_trouble, refuses_writes, will_pass
+
+OLDEST_REDIS = (5, 0)
 
 
 @dataclass(frozen=True, slots=True)
@@ -18,10 +23,12 @@ class StoreReport:
 
 
 async def inspect_store(url: str, namespace: str) -> StoreReport:
-    """Raises StoreUnavailable for what may pass, and CannotStart for what will not: a wrong URL, password or format."""
+    """Raises StoreUnavailable for what may pass, such as refused writes, and CannotStart for what will not."""
     connection = connect(url)
     try:
         return await _inspect(connection, namespace)
+    except exceptions.NoPermissionError as error:  # SELECT, which is sent as the connection opens
+        raise _lacks_permissions(connection, [error], namespace) from None
     except (exceptions.RedisError, OSError) as error:
         lasting = isinstance(error, exceptions.AuthenticationError) or not will_pass(error)
         raise (CannotStart if lasting else StoreUnavailable)(describe_trouble(connection, error)) from None
@@ -30,14 +37,47 @@ async def inspect_store(url: str, namespace: str) -> StoreReport:
 
 
 async def _inspect(connection: Connection, namespace: str) -> StoreReport:
-    redis = connection.redis
-    await redis.execute_command(*format_check(namespace))  # type: ignore[no-untyped-call]
-    warnings = []
+    info: dict[str, Any] = {}
     with contextlib.suppress(exceptions.ResponseError):  # hosted servers may forbid INFO
-        policy = (await redis.info("memory")).get("maxmemory_policy", "noeviction")
-        if policy != "noeviction":
-            warnings.append(
-                f"The store's maxmemory-policy is {policy}, so it may throw away waiting rows and paid verdicts. "
-                "Set it to noeviction."
-            )
+        info = await connection.redis.info()
+    if "redis_version" in info:
+        _check_version(connection, str(info["redis_version"]))
+    errors = await try_every_command(connection.redis, key_prefix(namespace))
+    if denied := [error for error in errors if isinstance(error, exceptions.NoPermissionError)]:
+        raise _lacks_permissions(connection, denied, namespace)
+    await connection.redis.execute_command(*format_check(namespace))  # type: ignore[no-untyped-call]
+    _check_commands_work(connection, errors)
+    warnings = []
+    if (policy := info.get("maxmemory_policy", "noeviction")) != "noeviction":
+        warnings.append(
+            f"The store's maxmemory-policy is {policy}, so it may throw away waiting rows and paid verdicts. "
+            "Set it to noeviction."
+        )
     return StoreReport(connection.address, warnings)
+
+
+def _check_version(connection: Connection, version: str) -> None:
+    if tuple(int(part) for part in version.split(".")[:2] if part.isdecimal()) < OLDEST_REDIS:
+        raise CannotStart(
+            f"The store at {connection.address} is Redis {version}, and the gateway needs "
+            f"{OLDEST_REDIS[0]}.{OLDEST_REDIS[1]} or newer. Upgrade it, or set redis_url to a newer one."
+        )
+
+
+def _check_commands_work(connection: Connection, errors: Sequence[exceptions.ResponseError]) -> None:
+    for error in errors:
+        if isinstance(error, exceptions.OutOfMemoryError):
+            raise StoreUnavailable(f"The store at {connection.address} is full. Raise its maxmemory.")
+        if refuses_writes(error) or "unknown command" in str(error):
+            raise error
+
+
+def _lacks_permissions(
+    connection: Connection, errors: Sequence[exceptions.NoPermissionError], namespace: str
+) -> CannotStart:
+    user = connection.redis.connection_pool.connection_kwargs.get("username") or "default"
+    rules = " ".join(sorted({missing_rule(error, key_prefix(namespace)) for error in errors}))
+    return CannotStart(
+        f"The Redis user {user} at {connection.address} lacks permissions that the gateway needs. "
+        f"Add them with: ACL SETUSER {user} {rules}"
+    )
