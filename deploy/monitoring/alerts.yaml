@@ -1,10 +1,16 @@
 # Prometheus alert rules for genrm-gateway. Add this file to `rule_files`, and give each namespace a scrape job of
 # its own. Every gateway of a namespace reports the same figures from Redis, so those are taken with max, not sum.
+# The label `profile` is empty for the top-level profile.
 groups:
   - name: genrm-gateway-run
     rules:
+      # A target is known to be a gateway by its last scrapes, and after that by this alert itself. So it keeps firing
+      # until the gateway is back, or is no longer a target.
       - alert: GenrmGatewayDown
-        expr: up == 0 and on (job, instance) max_over_time(genrm_store_up[1h])
+        expr: >
+          up == 0 and on (job, instance) (
+            last_over_time(genrm_store_up[1d]) or last_over_time(ALERTS{alertname="GenrmGatewayDown"}[1d])
+          )
         for: 1m
         labels: {severity: critical}
         annotations:
@@ -19,12 +25,20 @@ groups:
           summary: The gateway at {{ $labels.instance }} gets no answer from its store.
           description: Rows wait for store_outage_timeout_s, and then get 503. The gateway's log names the cause.
 
+      - alert: GenrmStoreRefusesWrites
+        expr: genrm_store_writable == 0 and genrm_store_up == 1
+        for: 30s
+        labels: {severity: critical}
+        annotations:
+          summary: The store of the gateway at {{ $labels.instance }} answers, but refuses writes.
+          description: Check its disk and its replicas, and that redis_url leads to the primary. No cohort can finish.
+
       - alert: GenrmJudgeDown
         expr: max by (job) (genrm_judge_up) == 0
         for: 1m
         labels: {severity: critical}
         annotations:
-          summary: Every replica of the judge is failing.
+          summary: Every judge replica is failing.
           description: Cohorts fail after judge_outage_timeout_s. Mend the judge, then retry them from the status page.
 
       - alert: GenrmJudgeReplicaDown
@@ -55,12 +69,25 @@ groups:
           summary: "{{ $value }} cohorts have all their rows, and the judge has answered no call for over 15 minutes."
           description: The judge has hung or is overloaded. Look at its own queue, and at judge_max_concurrency.
 
-      - alert: GenrmCohortsFailing
+      # The judges of other profiles may answer all the while, which keeps the two alerts on the judge quiet.
+      - alert: GenrmProfileStalled
         expr: >
-          sum by (job, kind) (increase(genrm_cohorts_finished_total{kind=~"collection_timeout|judge_failed"}[10m])) > 0
+          max by (job, profile) (genrm_cohorts_queued) > 0
+          unless sum by (job, profile) (increase(genrm_cohorts_finished_total{state="completed"}[5m])) > 0
+        for: 30m
         labels: {severity: warning}
         annotations:
-          summary: Cohorts are failing with {{ $labels.kind }}.
+          summary: "{{ $value }} cohorts{{ with $labels.profile }} of {{ . }}{{ end }} are queued, and none completes."
+          description: That profile's judge is down or overloaded, or no running gateway has the profile.
+
+      - alert: GenrmCohortsFailing
+        expr: >
+          sum by (job, profile, kind) (
+            increase(genrm_cohorts_finished_total{kind=~"collection_timeout|judge_failed"}[10m])
+          ) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: Cohorts{{ with $labels.profile }} of {{ . }}{{ end }} are failing with {{ $labels.kind }}.
           description: Run `genrm-gateway status` to list them, and add a group id to read the reason.
 
       # An outcome's series starts with its first row, which increase() alone would miss.
@@ -87,55 +114,55 @@ groups:
     rules:
       - alert: GenrmUnusableVerdicts
         expr: >
-          max by (job, sign) (
+          max by (job, profile, sign) (
             genrm_judge_health_ratio{sign="unusable_verdicts"} > 0.05
             and genrm_judge_health_samples >= 30
           )
         for: 10m
         labels: {severity: warning}
         annotations:
-          summary: "Unusable verdicts: {{ $value | humanizePercentage }} in the last hour."
+          summary: "Unusable verdicts: {{ $value | humanizePercentage }} in the last hour{{ with $labels.profile }} ({{ . }}){{ end }}."
           description: Replies are cut off or hold no verdict. Check max_output_tokens and judge_api.
 
       - alert: GenrmMaskedSlots
         expr: >
-          max by (job, sign) (
+          max by (job, profile, sign) (
             genrm_judge_health_ratio{sign="masked_slots"} > 0.02
             and genrm_judge_health_samples >= 30
           )
         for: 10m
         labels: {severity: warning}
         annotations:
-          summary: "Masked slots: {{ $value | humanizePercentage }} in the last hour."
-          description: Answers get no reward. Open such a cohort to see why its pairs got no verdict.
+          summary: "Masked slots: {{ $value | humanizePercentage }} in the last hour{{ with $labels.profile }} ({{ . }}){{ end }}."
+          description: Answers get no reward. Open such a cohort to see why its calls gave no verdict.
 
       - alert: GenrmTies
         expr: >
-          max by (job, sign) (
+          max by (job, profile, sign) (
             genrm_judge_health_ratio{sign="ties"} > 0.7
             and genrm_judge_health_samples >= 30
           )
         for: 10m
         labels: {severity: warning}
         annotations:
-          summary: "Ties: {{ $value | humanizePercentage }} in the last hour."
+          summary: "Ties: {{ $value | humanizePercentage }} in the last hour{{ with $labels.profile }} ({{ . }}){{ end }}."
           description: The judge seldom tells answers apart. Check that it gets both, and the principle.
 
       - alert: GenrmNoSignal
         expr: >
-          max by (job, sign) (
+          max by (job, profile, sign) (
             genrm_judge_health_ratio{sign="no_signal_cohorts"} > 0.5
             and genrm_judge_health_samples >= 30
           )
         for: 10m
         labels: {severity: warning}
         annotations:
-          summary: "Cohorts with no signal: {{ $value | humanizePercentage }} in the last hour."
+          summary: "Cohorts with no signal: {{ $value | humanizePercentage }} in the last hour{{ with $labels.profile }} ({{ . }}){{ end }}."
           description: Most groups teach nothing. The prompts may be too easy or too hard.
 
       - alert: GenrmPositionBias
         expr: >
-          max by (job, sign) (
+          max by (job, profile, sign) (
             (genrm_judge_health_ratio{sign="first_position_wins"} > 0.65
             or genrm_judge_health_ratio{sign="first_position_wins"} < 0.35)
             and genrm_judge_health_samples >= 30
@@ -143,17 +170,17 @@ groups:
         for: 10m
         labels: {severity: warning}
         annotations:
-          summary: "First position wins: {{ $value | humanizePercentage }} in the last hour."
+          summary: "First position wins: {{ $value | humanizePercentage }} in the last hour{{ with $labels.profile }} ({{ . }}){{ end }}."
           description: The judge favours a position. Use an even num_judges_per_comparison.
 
       - alert: GenrmLengthBias
         expr: >
-          max by (job, sign) (
+          max by (job, profile, sign) (
             genrm_judge_health_ratio{sign="longer_answer_wins"} > 0.75
             and genrm_judge_health_samples >= 30
           )
         for: 10m
         labels: {severity: warning}
         annotations:
-          summary: "Longer answer wins: {{ $value | humanizePercentage }} in the last hour."
+          summary: "Longer answer wins: {{ $value | humanizePercentage }} in the last hour{{ with $labels.profile }} ({{ . }}){{ end }}."
           description: The policy may learn to pad. See group_answer_length_penalty_coeff.

@@ -8,12 +8,12 @@ import pytest
 import yaml
 from prometheus_client.parser import text_string_to_metric_families
 
+from genrm_gateway.findings.signs import MIN_SAMPLES, SIGN_RULES
 from tests.rig.processes import ROOT
 
 FOLDER = ROOT / "deploy/monitoring"
 PANELS = [panel for panel in json.loads((FOLDER / "dashboard.json").read_text())["panels"] if panel["type"] != "row"]
 ALERTS = [rule for group in yaml.safe_load((FOLDER / "alerts.yaml").read_text())["groups"] for rule in group["rules"]]
-SIGN_RULES = json.loads((ROOT / "app/genrm_gateway/api/ui/signs.json").read_text())
 DOC = (ROOT / "docs/monitoring.md").read_text(encoding="utf-8")
 
 # Each query, with the text that may name its labels.
@@ -56,7 +56,7 @@ async def test_groupings_legends_and_alert_texts_use_exported_labels(exported):
         labels = ADDED_BY_PROMETHEUS.union(*(exported[name] for name, _ in selectors(query)))
         grouped = set(re.findall(r"\w+", " ".join(re.findall(r"\b(?:by|on) \((.*?)\)", query))))
         assert grouped <= labels, query
-        assert set(re.findall(r"\{\{(?: \$labels\.)?(\w+)", text)) <= (grouped or labels), query
+        assert set(re.findall(r"(?:\{\{|\$labels\.)(\w+)", text)) <= (grouped or labels), query
 
 
 async def test_every_metric_is_watched_and_documented(exported):
@@ -69,11 +69,17 @@ async def test_every_metric_is_watched_and_documented(exported):
 
 
 async def test_every_sign_has_an_alert_with_the_limits_of_the_status_page(exported):
-    assert set(SIGN_RULES["signs"]) == exported["genrm_judge_health_ratio"]["sign"]
-    for name, sign in SIGN_RULES["signs"].items():
+    assert set(SIGN_RULES) == exported["genrm_judge_health_ratio"]["sign"]
+    for name, sign in SIGN_RULES.items():
         [query] = [rule["expr"] for rule in ALERTS if f'sign="{name}"' in rule["expr"]]
         limits = {operator: float(limit) for operator, limit in re.findall(r"(>=|>|<) ([\d.]+)", query)}
-        assert {"<": 0} | limits == {"<": sign["low"], ">": sign["high"], ">=": SIGN_RULES["min_samples"]}
+        assert {"<": 0} | limits == {"<": sign.low, ">": sign.high, ">=": MIN_SAMPLES}
+
+
+def test_figures_of_different_profiles_are_never_merged():
+    for query, _ in QUERIES:
+        if re.search("genrm_judge_health|genrm_cohorts_queued", query):
+            assert re.search(r"by \([^)]*profile", query), query
 
 
 def test_every_alert_is_documented():
