@@ -1,4 +1,4 @@
-"""Load over two gateways while their parts die: `python -m tests.chaos.storm [--seconds 60] [--seed 1]`.
+"""Load over two gateways while their parts fail: `make chaos ARGS="[--seconds 60 | --rows 100000] [--seed 1]"`.
 
 The seed fixes the groups and the order of the faults. Their timing against each other is the machine's.
 """
@@ -14,12 +14,13 @@ from collections import Counter
 
 import aiohttp
 
-from tests.chaos.faults import FAULTS, Site
+from tests.chaos.faults import SERIES, Deployment
 from tests.rig import processes
 from tests.rig.http import Api
-from tests.rig.rows import cohort, expected
+from tests.rig.redis_variants import SlowLink
+from tests.rig.rows import expected, row
 
-LANES = 24
+LANES = 24  # groups in flight
 HUNG_AFTER_S = 60  # counted from the end of the last fault
 HARMS = ("wrong", "hung", "failed")
 
@@ -31,6 +32,8 @@ class Trainer:
         self.gateways = gateways
         self.seed = seed
         self.counts = Counter()
+        self.longest_wait_s = 0
+        self.answered_at = time.monotonic()
         self.stopping = False
         self._numbers = itertools.count()
 
@@ -41,15 +44,18 @@ class Trainer:
 
     async def _send_group(self, group, rng):
         size, attempts = rng.randint(2, 8), rng.choice([1, 1, 1, 2, 3])
+        padding = " and so on" * 15_000 if rng.random() < 0.02 else ""  # enough text to feel a slow link
         sends = []
         for attempt in range(attempts):
-            rows = cohort(group, size, attempt=attempt, tokens=rng.choice([0, 500]), extra={"_ng_group_size": size})
+            options = {"attempt": attempt, "tokens": rng.choice([0, 500]), "extra": {"_ng_group_size": size}}
+            rows = [row(group, slot, f"{group} {attempt} {slot}{padding}", **options) for slot in range(size)]
+            rewards = expected(rows)
             final = attempt == attempts - 1
             slots = [slot for slot in range(size) if final or rng.random() < 0.8]
             duplicates = [slot for slot in slots if rng.random() < 0.2]
             for slot in slots + duplicates:
                 delay_s, first_try = 0.3 * attempt + rng.uniform(0, 0.4), rng.randrange(len(self.gateways))
-                sends.append(self._check(rows[slot], expected(rows)[slot], final, delay_s, first_try))
+                sends.append(self._check(rows[slot], rewards[slot], final, delay_s, first_try))
             self.counts["duplicates"] += len(duplicates)
         self.counts.update({"groups": 1, "retried groups": attempts > 1})
         await asyncio.gather(*sends)
@@ -57,15 +63,19 @@ class Trainer:
     async def _check(self, row, reward, final, delay_s, first_try):
         self.counts["hung"] += 1  # until it is answered
         await asyncio.sleep(delay_s)
+        sent_at = time.monotonic()
         status, body = await self._verify(row, first_try)
-        self.counts["hung"] -= 1
+        self.answered_at = time.monotonic()
+        self.longest_wait_s = max(self.longest_wait_s, self.answered_at - sent_at)
+        self.counts.update({"hung": -1, "rows": 1})
         if status == 200 and not body["mask_sample"]:
             outcome = "right" if (body["reward"], body["response"]) == (reward, row["response"]) else "wrong"
         else:
             outcome = "replaced" if not final and body.get("code") in ("superseded", "stale_attempt") else "failed"
         self.counts[outcome] += 1
         if outcome in HARMS:
-            print(f"{outcome}: {row['_ng_group_id']}, expected {reward}: {status} {str(body)[-400:]}", flush=True)
+            shown = {name: body[name] for name in ("reward", "failure_reason", "code", "detail") if name in body}
+            print(f"{time.strftime('%X')} {outcome}: {row['_ng_group_id']}, expected {reward}: {status} {shown}")
 
     async def _verify(self, row, turn):
         while True:
@@ -76,59 +86,79 @@ class Trainer:
             await asyncio.sleep(0.1)
 
 
-async def storm(seconds, seed):
-    """Every kind of fault strikes at least once, however few the seconds."""
-    with contextlib.ExitStack() as stack:
+async def storm(seconds=0, rows=0, seed=1, lanes=LANES):
+    """It lasts until the seconds have passed, the rows are answered, and every kind of fault has struck."""
+    ends_at = time.monotonic() + seconds
+    async with _deployment() as (site, http):
+        trainer = Trainer([Api(http, gateway) for gateway in site.gateways], seed)
+        sending = [asyncio.create_task(trainer.send_groups()) for _ in range(lanes)]
+
+        def is_over():
+            is_stuck = time.monotonic() - trainer.answered_at > HUNG_AFTER_S
+            return is_stuck or (time.monotonic() >= ends_at and trainer.counts["rows"] >= rows)
+
+        series = [_strike(site, faults, random.Random(f"{seed}-{at}"), is_over) for at, faults in enumerate(SERIES)]
+        struck = sum(await asyncio.gather(*series), Counter())
+        trainer.stopping = True
+        with contextlib.suppress(TimeoutError):
+            await asyncio.wait_for(asyncio.gather(*sending), HUNG_AFTER_S)
+        await site.script_all_as_sound()
+        tracebacks = [text for gateway in site.gateways for text in gateway.log().split("Traceback")[1:]]
+    for text in tracebacks[:3]:
+        print(f"Traceback{text[:3000]}")
+    return dict.fromkeys(HARMS, 0) | {
+        **trainer.counts,
+        "judge calls": site.pairs_asked.total(),
+        "judge calls repeated": site.pairs_asked.total() - len(site.pairs_asked),
+        "seconds of the longest wait": round(trainer.longest_wait_s),
+        "tracebacks": len(tracebacks),
+        "faults": dict(struck),
+    }
+
+
+@contextlib.asynccontextmanager
+async def _deployment():
+    async with contextlib.AsyncExitStack() as stack:
         redis, *judges = map(stack.enter_context, (processes.redis(), processes.judge(), processes.judge()))
+        link = await stack.enter_async_context(SlowLink(redis))
         shared = {"judge_urls": [f"{judge.url}/v1" for judge in judges], "lease_s": 1.5}
-        kinds = ({}, {"judge_start": "eager", "waiting_memory_mb": 0.1})
-        gateways = [stack.enter_context(processes.gateway(None, redis, **shared | kind)) for kind in kinds]
+        kinds = ({}, {"judge_start": "eager", "waiting_memory_mb": 0.1, "keep_texts_mb": 1})
+        gateways = [processes.gateway(None, link, **shared | kind) for kind in kinds]
+        for gateway in gateways:
+            await asyncio.to_thread(stack.enter_context, gateway)  # the link needs this loop meanwhile
         connector, timeout = aiohttp.TCPConnector(limit=0), aiohttp.ClientTimeout(total=None)
-        async with aiohttp.ClientSession(connector=connector, timeout=timeout) as http:
-            site = Site(http, redis, judges, gateways, random.Random(seed))
-            await site.script_judges()
-            trainer = Trainer([Api(http, gateway) for gateway in gateways], seed)
-            lanes = [asyncio.create_task(trainer.send_groups()) for _ in range(LANES)]
-            struck = await _strike(site, seconds)
-            trainer.stopping = True
-            with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(asyncio.gather(*lanes), HUNG_AFTER_S)
-            asked = await site.pairs_asked()
-        tracebacks = sum(gateway.log().count("Traceback") for gateway in gateways)
-    calls = {"judge calls": asked.total(), "judge calls repeated": asked.total() - len(asked)}
-    return (
-        dict(trainer.counts)
-        | {harm: trainer.counts[harm] for harm in HARMS}
-        | calls
-        | {
-            "tracebacks": tracebacks,
-            "faults": dict(struck),
-        }
-    )
+        http = await stack.enter_async_context(aiohttp.ClientSession(connector=connector, timeout=timeout))
+        site = Deployment(http, redis, link, judges, gateways)
+        await site.script_all_as_sound()
+        yield site, http
 
 
-async def _strike(site, seconds):
-    struck, ends_at = Counter(), time.monotonic() + seconds
+async def _strike(site, faults, rng, is_over):
+    struck = Counter()
     while True:
-        for fault in site.rng.sample(FAULTS, len(FAULTS)):
-            await asyncio.sleep(site.rng.uniform(0.5, 1.5))
-            await fault(site)
+        for fault in rng.sample(faults, len(faults)):
+            await asyncio.sleep(rng.uniform(0.5, 1.5))
+            print(time.strftime("%X"), fault.__name__.replace("_", " "), flush=True)
+            await fault(site, rng)
             struck[fault.__name__] += 1
-            if time.monotonic() >= ends_at and len(struck) == len(FAULTS):
+            if len(struck) == len(faults) and is_over():
                 return struck
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seconds", type=float, default=60)
+    length = parser.add_mutually_exclusive_group()
+    length.add_argument("--seconds", type=float, default=60)
+    length.add_argument("--rows", type=int, default=0, help="go on until this many rows are answered")
     parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--lanes", type=int, default=LANES, help="groups in flight")
     arguments = parser.parse_args()
-    report = asyncio.run(storm(arguments.seconds, arguments.seed))
-    for name, count in report.pop("faults").items():
-        print(f"{count:>7}  {name.replace('_', ' ')}")
-    print()
-    for name, count in sorted(report.items(), key=lambda item: -item[1]):
-        print(f"{count:>7}  {name}")
+    seconds = 0 if arguments.rows else arguments.seconds
+    report = asyncio.run(storm(seconds, arguments.rows, arguments.seed, arguments.lanes))
+    for counts in (report.pop("faults"), report):
+        print()
+        for name, count in Counter(counts).most_common():
+            print(f"{count:>7}  {name.replace('_', ' ')}")
     return int(any(report[harm] for harm in (*HARMS, "tracebacks")))
 
 
