@@ -60,8 +60,10 @@ class Dispatcher:
             claim = asyncio.create_task(self._claim(queue, judge, math.ceil(judge.room() / calls_a_row), has_work))
             self._claims.add(claim)
             claim.add_done_callback(self._claims.remove)
-            for held in await claim:  # until their calls have started, the judge seems to have more room than it has
+            # Until the new calls have taken their places in the pool, the judge seems to have more room than it has.
+            for held in await claim:
                 await held.has_planned.wait()
+            await asyncio.sleep(0)
 
     async def hand_back(self) -> None:
         """Give up every lease, so that other processes need not wait for them to run out."""
