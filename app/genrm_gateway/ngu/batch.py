@@ -3,11 +3,11 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from genrm_gateway.ngu.rounding import ROUNDING
+
 Floats = NDArray[np.float64]
 
 STD_EPSILON = 1e-8
-# What is exactly level with the best, be it the baseline or a scaled runner-up, can land a rounding error below it.
-TIE_MARGIN = 1e-9
 
 
 class Batch:
@@ -22,8 +22,10 @@ class Batch:
         if not self._sizes.all():
             raise ValueError(f"The rewards of group {self._sizes.argmin()} are all None. Leave that group out.")
         self._starts = self._sizes.cumsum() - self._sizes
-        self._at_max = self._rewards == self._max(self._rewards)[self._group_of]
-        self._below_max_count = self._sum(1.0 - self._at_max)
+        best = self._max(self._rewards)[self._group_of]
+        self._at_max = _equal(self._rewards, best)
+        self._rewards = np.where(self._at_max, best, self._rewards)  # so that equal rewards get equal advantages
+        self._below_max_count = self._sum((~self._at_max).astype(np.float64))
 
     def advantages(self, baselines: list[float] | None, *, divide_by_std: bool) -> Floats:
         # Equality is read off the rewards: a float mean of equal rewards need not equal them, nor their std be 0.
@@ -31,9 +33,11 @@ class Batch:
         centered = np.where(varied, self._rewards - self._mean(self._rewards)[self._group_of], 0.0)
         advantages = centered
         if baselines is not None:
-            relative = self._rewards - np.array(baselines)[self._group_of]
-            has_positives = (self._max(relative) > TIE_MARGIN * self._max(np.abs(self._rewards)))[self._group_of]
-            advantages = np.where(varied, np.where(has_positives, self._anchored(relative), centered), relative)
+            baseline = np.array(baselines)[self._group_of]
+            relative = self._rewards - baseline
+            has_positives = (self._max(relative) > ROUNDING * self._max(np.abs(self._rewards)))[self._group_of]
+            if_all_equal = np.where(_equal(self._rewards, baseline), 0.0, relative)
+            advantages = np.where(varied, np.where(has_positives, self._anchored(relative), centered), if_all_equal)
         if divide_by_std:
             std = np.sqrt(self._mean(centered**2))[self._group_of]
             advantages = np.where(varied, advantages / (std + STD_EPSILON), advantages)
@@ -49,7 +53,7 @@ class Batch:
         # Groups with nothing to scale or shift divide by zero here, and their results are never selected.
         with np.errstate(all="ignore"):
             scale = -max_total / others_total
-            stays_below = (scale <= 1) | (runner_up * scale < self._max(relative) * (1 - TIE_MARGIN))
+            stays_below = (scale <= 1) | (runner_up * scale < self._max(relative) * (1 - ROUNDING))
             can_scale = (others_total < 0) & np.isfinite(scale) & stays_below
             # Scaling fails only where the total is positive, so the shift is downwards and keeps the order.
             shift = (max_total + others_total) / self._below_max_count
@@ -65,3 +69,7 @@ class Batch:
 
     def _mean(self, values: Floats) -> Floats:
         return self._sum(values) / self._sizes
+
+
+def _equal(first: Floats, second: Floats) -> NDArray[np.bool_]:
+    return np.abs(first - second) <= ROUNDING * np.maximum(np.abs(first), np.abs(second))

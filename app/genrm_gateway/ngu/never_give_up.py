@@ -16,6 +16,7 @@ from genrm_gateway.ngu.inputs import (
     read_number,
 )
 from genrm_gateway.ngu.outcome import DropReason, NguOutcome, NguSample
+from genrm_gateway.ngu.rounding import exceeds, same_rewards
 
 _COUNTERS = ("accepted", "retried", "dropped_solved", "dropped_max_rounds", "dropped_gave_up")
 
@@ -87,13 +88,13 @@ class NeverGiveUp:
         latest = read_round(round, rewards, model_step, payloads)
         deciding = read_deciding_values(latest, scores)
         before = self._chains.get(chain_id, Chain())
-        if latest.number == before.next_round - 1 and latest.rewards == before.last_rewards:
+        if latest.number == before.next_round - 1 and same_rewards(latest.rewards, before.last_rewards):
             return _retry_outcome(chain_id, before)
         _check_is_next(chain_id, before, latest)
 
         chain = before.extended(latest, max(deciding), self._max_age)
         to_beat = min(deciding) if latest.number == 0 else before.best
-        if max(deciding) - to_beat > self._tolerance:
+        if exceeds(max(deciding), to_beat + self._tolerance):
             return self._accept(chain_id, chain)
         if reason := self._drop_reason(chain_id, chain):
             return self._drop(chain_id, chain, reason)
@@ -121,7 +122,7 @@ class NeverGiveUp:
         self._chains = load_chains(state_dict)
 
     def _drop_reason(self, chain_id: str, chain: Chain) -> DropReason | None:
-        if chain.best >= self._max_possible_score:
+        if not exceeds(self._max_possible_score, chain.best):
             return "solved"
         if self._max_rounds is not None and chain.next_round >= self._max_rounds:
             return "max_rounds"
