@@ -19,10 +19,9 @@ def response(text, *, reasoning="", tokens=0):
         message["prompt_token_ids"] = [rng.randrange(150_000) for _ in range(tokens // 4)]
         message["generation_token_ids"] = [rng.randrange(150_000) for _ in range(tokens)]
         message["generation_log_probs"] = [-rng.expovariate(2) for _ in range(tokens)]
-    thought = {"id": "rs", "type": "reasoning", "summary": [{"type": "summary_text", "text": reasoning}]}
     header = {"id": "resp", "created_at": 0.0, "model": "policy", "object": "response"}
     tools = {"parallel_tool_calls": True, "tool_choice": "auto", "tools": []}
-    return header | tools | {"output": [thought, message] if reasoning else [message]}
+    return header | tools | {"output": [{"id": "rs"} | thought(reasoning), message] if reasoning else [message]}
 
 
 def row(group, index, text=None, *, attempt=0, prompt="Name a prime.", extra=None, **response_options):
@@ -52,3 +51,20 @@ def answer_of(row):
 
 def expected(rows):
     return ring_rewards([answer_of(row) for row in rows])
+
+
+def said(text, role="assistant"):
+    part = {"type": "output_text" if role == "assistant" else "input_text", "text": text}
+    return {"type": "message", "role": role, "content": [part]}
+
+
+def called(name, arguments="{}", call_id="c1"):
+    return {"type": "function_call", "call_id": call_id, "name": name, "arguments": arguments}
+
+
+def returned(output, call_id="c1"):
+    return {"type": "function_call_output", "call_id": call_id, "output": output}
+
+
+def thought(text):
+    return {"type": "reasoning", "summary": [{"type": "summary_text", "text": text}]}

@@ -2,18 +2,20 @@ import pytest
 
 from genrm_gateway.errors import InvalidRow
 from genrm_gateway.rollouts.answer import Answer
+from genrm_gateway.rollouts.reading_rules import ReadingRules
 from genrm_gateway.rollouts.rollout import RowLimits, read_rollout
 from tests.rig.rows import plain, row
 
 LIMITS = RowLimits(default_size=4, max_size=256)
+RULES, GYM = ReadingRules(), ReadingRules(view="gym")
 
 
-def read(**fields):
-    return read_rollout(row("g", 0, extra=fields), LIMITS)
+def read(rules=RULES, **fields):
+    return read_rollout(row("g", 0, extra=fields), LIMITS, rules)
 
 
-def with_input(given):
-    return read(responses_create_params={"input": given})
+def with_input(given, rules=RULES):
+    return read(rules, responses_create_params={"input": given})
 
 
 @pytest.mark.parametrize(
@@ -37,9 +39,10 @@ def with_input(given):
         ("response", {"output": [{"type": "message", "content": [{"type": "output_text"}]}]}),
     ],
 )
-def test_a_bad_field_is_named(name, value):
+@pytest.mark.parametrize("rules", [RULES, GYM])
+def test_a_bad_field_is_named(name, value, rules):
     with pytest.raises(InvalidRow, match=name):
-        read(**{name: value})
+        read(rules, **{name: value})
 
 
 def test_identity_may_be_spelled_either_way_and_null_means_absent():
@@ -54,19 +57,19 @@ def test_one_prompt_has_one_fingerprint_in_every_spelling():
         [{"content": "Hi", "type": "message", "role": "user", "x": None}],
     ]
     fingerprints = {with_input(given).prompt_fingerprint for given in spellings}
-    assert fingerprints == {read_rollout(plain("g", ["a"], prompt="Hi")[0], LIMITS).prompt_fingerprint}
+    assert fingerprints == {read_rollout(plain("g", ["a"], prompt="Hi")[0], LIMITS, RULES).prompt_fingerprint}
 
 
-def test_tool_calls_and_images_are_part_of_the_prompt_but_not_shown_to_the_judge():
+def test_the_gym_view_compares_a_prompts_calls_and_images_but_does_not_show_them():
     def prompt(image, arguments):
         parts = [{"type": "input_text", "text": "Look"}, {"type": "input_image", "image_url": image}]
-        return with_input([{"role": "user", "content": parts}, {"type": "function_call", "arguments": arguments}])
+        return with_input([{"role": "user", "content": parts}, {"type": "function_call", "arguments": arguments}], GYM)
 
     assert len({prompt(*given).prompt_fingerprint for given in ("aa", "ab", "ba")}) == 3
     assert prompt("a", "a").prompt.conversation == [{"role": "user", "content": "Look"}]
 
 
-def test_the_answer_is_the_output_text_and_only_the_length_of_the_reasoning_is_kept():
+def test_the_gym_view_shows_the_output_text_and_keeps_only_the_length_of_the_reasoning():
     output = [
         {"type": "reasoning", "summary": [{"text": " think"}, {"text": "ing "}]},
         {
@@ -77,27 +80,27 @@ def test_the_answer_is_the_output_text_and_only_the_length_of_the_reasoning_is_k
         {"type": "message", "role": "user", "content": "Go on."},
         {"type": "message", "content": [{"type": "output_text", "text": "B"}]},
     ]
-    assert read(response={"output": output}).answer == Answer("A?B", len("thinking"))
+    assert read(GYM, response={"output": output}).answer == Answer("A?B", len("thinking"))
 
 
 def test_fixed_baseline_mode_asks_for_the_baseline():
-    limits = RowLimits(4, 256, needs_baseline=True)
+    rules = ReadingRules(needs_baseline=True)
     with pytest.raises(InvalidRow, match="baseline_response"):
-        read_rollout(row("g", 0), limits)
+        read(rules)
     params = {"input": "Hi", "metadata": {"baseline_response": "base"}}
-    assert read_rollout(row("g", 0, extra={"responses_create_params": params}), limits).prompt.baseline == "base"
+    assert read(rules, responses_create_params=params).prompt.baseline == "base"
 
 
 def test_a_derived_id_follows_the_task_and_the_prompt():
     tasks = [{"_ng_task_index": 0}, {"_ng_task_index": 1}, {"prompt_id": "0"}, {"prompt_id": "1"}, {}]
     rows = [row(None, index, prompt=prompt, extra=task) for task in tasks for prompt in "ab" for index in (0, 1)]
-    assert len({read_rollout(one, LIMITS).group_id for one in rows}) == 10
+    assert len({read_rollout(one, LIMITS, RULES).group_id for one in rows}) == 10
 
 
 def test_fingerprints_and_derived_ids_are_stored_format_and_never_change():
     response = {"output": [], "log_probs": [-1e-05, -0.5, float("-inf")], "ids": [7, 2**40], "text": "é"}
-    usual = read_rollout(row(None, 0, extra={"response": response, "_ng_task_index": 3}), LIMITS)
-    odd = read_rollout(row(None, 0, extra={"response": response | {"text": "\ud83d"}, "prompt_id": "p"}), LIMITS)
+    usual = read_rollout(row(None, 0, extra={"response": response, "_ng_task_index": 3}), LIMITS, RULES)
+    odd = read_rollout(row(None, 0, extra={"response": response | {"text": "\ud83d"}, "prompt_id": "p"}), LIMITS, RULES)
     assert (usual.group_id, usual.fingerprint) == (
         "task-3-040c89c23a81097478aed4ccecbb2c0d",
         "dc7ec00be0145955345bf5109292b717",
@@ -106,3 +109,28 @@ def test_fingerprints_and_derived_ids_are_stored_format_and_never_change():
         "prompt-4b5fd91eeee6a1475de47d364195bf79",
         "9c4f2e159de7e99d43d03f2a8af1f1d0",
     )
+
+
+@pytest.mark.parametrize("rules", [GYM, ReadingRules(use_reference=True)])
+def test_fields_that_released_clients_do_not_know_leave_the_fingerprint_and_the_derived_id_alone(rules):
+    known = {"prompt": "Hi", "principle": "Be kind.", "baseline_response": "b", "response": "<think>x</think>y"}
+    newer = {"reasoning": "", "truncated": True, "instructions": "Be brief.", "reference_answer": 7}
+    rollout = read_rollout(known | newer | {"rollout_index": 0}, LIMITS, rules)
+    assert (rollout.group_id, rollout.fingerprint) == (
+        "prompt-d0af0c2cce7a948d1810fdd68fa92fde",
+        "e04fc142bf1c60051b68e125d3e09f09",
+    )
+
+
+def test_a_derived_id_includes_the_profile_and_a_given_id_does_not():
+    for group, distinct in ((None, 3), ("g", 1)):
+        ids = {read_rollout(row(group, 0), LIMITS, RULES, profile).group_id for profile in (None, "a", "b")}
+        assert len(ids) == distinct
+
+
+def test_the_gym_view_reads_none_of_the_newer_fields_and_so_refuses_none():
+    rules = ReadingRules(view="gym", use_reference=True)
+    fields = {"instructions": 7, "tools": 7, "truncated": "yes", "reference_answer": "r", "rubric": 7}
+    rollout = read_rollout(plain("g", ["<think>[[tool result]]"], **fields)[0], LIMITS, rules)
+    assert rollout.answer == Answer("<think>[[tool result]]")
+    assert (rollout.prompt.reference, rollout.context_fingerprint) == (None, "")
