@@ -9,7 +9,8 @@ import yaml
 from tests.real_gym import gym
 from tests.real_gym.policy import token_ids
 from tests.rig import processes
-from tests.rig.http import until
+from tests.rig.http import Api, until
+from tests.rig.judge import ring_rewards
 from tests.rig.rows import answer_of, expected, new_id
 
 RESULTS = processes.ROOT / ".cache/real_gym"
@@ -27,6 +28,34 @@ TASKS = [
     {"responses_create_params": {"input": "Describe a lighthouse in one sentence."}},
 ]
 ROWS = len(TASKS) * gym.GROUP_SIZE
+
+WEATHER_TOOL = {
+    "type": "function",
+    "name": "get_weather",
+    "description": "Today's weather in a city",
+    "parameters": {"type": "object", "properties": {"city": {"type": "string"}}},
+    "strict": False,
+}
+WEATHER_TASK = {
+    "responses_create_params": {
+        "input": [{"role": "user", "content": "Do I need an umbrella?"}],
+        "tools": [WEATHER_TOOL],
+    }
+}
+
+
+def weather_transcript(row):
+    [arguments] = (item["arguments"] for item in row["response"]["output"] if item["type"] == "function_call")
+    result = f'{{"city":"{json.loads(arguments)["city"]}","sky":"rain"}}'
+    return (
+        f"[[tool call 1: get_weather]]\n{arguments}\n\n"
+        f"[[tool result 1]]\n{result}\n\n"
+        f"[[assistant turn]]\n{answer_of(row)}"
+    )
+
+
+def for_agent(task, name):
+    return task | {"agent_ref": {"type": "responses_api_agents", "name": name}}
 
 
 def with_group_ids(tasks):
@@ -115,6 +144,51 @@ class TestWithOwnJudge:
         await judge.release()
         gateway.start()
         assert_right_rewards(await collection)
+
+
+class TestWithTwoEnvironments:
+    SETTINGS = yaml.safe_load((gym.HOOK_UP / "gateway_profiles.yaml").read_text())
+
+    @pytest.fixture(scope="class")
+    @classmethod
+    def gateway(cls, judge_process):
+        with processes.gateway(judge_process, num_rollouts_per_prompt=gym.GROUP_SIZE, **cls.SETTINGS) as process:
+            yield process
+
+    @pytest.fixture(scope="class")
+    @classmethod
+    def servers(cls, policy, gateway):
+        overlays = ["overlay.yaml", "own_judge.yaml", "second_environment.yaml"]
+        with gym.Gym(policy, gateway.port, overlays, {}) as servers:
+            yield servers
+
+    async def test_the_judge_is_shown_the_tools_the_call_and_its_result(self, servers, judge):
+        rows = await servers.collect([WEATHER_TASK], RESULTS / "tools/rollouts.jsonl", "weather_agent")
+        rows.sort(key=lambda row: row["_ng_rollout_index"])
+        transcripts = list(map(weather_transcript, rows))
+        requests = (await judge.seen())["requests"]
+        assert {text for request in requests for text in request["pair"]} == set(transcripts)
+        assert [row["reward"] for row in rows] == ring_rewards(transcripts)
+        tool = {key: WEATHER_TOOL[key] for key in ("name", "description", "parameters")}
+        for request in requests:
+            assert request["messages"][:2] == [
+                {"role": "system", "content": f"[[tool list]]\n{json.dumps(tool)}"},
+                {"role": "user", "content": "Do I need an umbrella?"},
+            ]
+
+    async def test_each_environment_is_judged_by_its_own_profile(self, servers, gateway, judge, http):
+        tasks = with_group_ids([for_agent(TASKS[0], "genrm_simple_agent"), for_agent(WEATHER_TASK, "weather_agent")])
+        rows = await servers.collect(tasks, RESULTS / "profiles/rollouts.jsonl", agent=None)
+        rows.sort(key=lambda row: row["_ng_rollout_index"])
+        requests = (await judge.seen())["requests"]
+        for task, profile, shown in zip(tasks, ("chat", "tools"), (answer_of, weather_transcript), strict=True):
+            group = [row for row in rows if row["_ng_group_id"] == task["_ng_group_id"]]
+            texts = list(map(shown, group))
+            assert [row["reward"] for row in group] == ring_rewards(texts)
+            principles = [request["messages"][-3]["content"] for request in requests if request["pair"][0] in texts]
+            assert principles == [self.SETTINGS["profiles"][profile]["default_principle"]] * gym.GROUP_SIZE
+            cohort = await Api(http, gateway).get(f"/v1/cohorts/{task['_ng_group_id']}/0")
+            assert cohort.body["judge_profile"] == profile
 
 
 @pytest.mark.parametrize("file", ["group_ids/rollouts.jsonl", "rollouts.jsonl"])

@@ -15,6 +15,7 @@ GROUP_SIZE = 4
 
 _SERVERS = (
     "resources_servers/genrm_gateway",
+    "resources_servers/weather_tools",
     "responses_api_models/vllm_model",
     "responses_api_models/genrm_model",
     "responses_api_agents/simple_agent",
@@ -53,12 +54,12 @@ class Gym(Process):
     def __enter__(self):
         return self.start(timeout_s=300)
 
-    async def collect(self, tasks, output):
-        """Run the collector on these tasks, and return the rows that it wrote to `output`."""
+    async def collect(self, tasks, output, agent="genrm_simple_agent"):
+        """Run the collector, and return the rows that it wrote. With no `agent`, each task names its own."""
         output.parent.mkdir(parents=True, exist_ok=True)
         tasks_file = output.with_name("tasks.jsonl")
         tasks_file.write_text("".join(json.dumps(task) + "\n" for task in tasks))
-        command = [VENV / "bin/gym", "eval", "run", "--no-serve", "--agent", "genrm_simple_agent"]
+        command = [VENV / "bin/gym", "eval", "run", "--no-serve", *(["--agent", agent] if agent else [])]
         command += ["--input", tasks_file, "--output", output]
         command += ["--num-repeats", GROUP_SIZE, "--concurrency", GROUP_SIZE * len(tasks)]
         command += ["+head_server.host=127.0.0.1", f"+head_server.port={self.port}"]

@@ -1,6 +1,10 @@
-"""A mock vLLM policy: `python -m tests.real_gym.policy PORT`. Every call gets a new answer, with token ids."""
+"""A mock vLLM policy: `python -m tests.real_gym.policy PORT`.
+
+Every call gets a new answer, with token ids. Offered a tool, it calls that first.
+"""
 
 import itertools
+import json
 import sys
 
 from aiohttp import web
@@ -24,9 +28,13 @@ async def complete(request):
         "generation_token_ids": tokens,
         "generation_log_probs": [-1 / token for token in tokens],
     }
+    body = await request.json()
+    if calls_tool := bool(body.get("tools")) and body["messages"][-1]["role"] != "tool":
+        function = {"name": body["tools"][0]["function"]["name"], "arguments": json.dumps({"city": f"Town {number}"})}
+        message |= {"content": None, "tool_calls": [{"id": f"call-{number}", "type": "function", "function": function}]}
     header = {"id": f"chatcmpl-{number}", "object": "chat.completion", "created": 0, "model": "policy"}
     usage = {"prompt_tokens": 3, "completion_tokens": len(tokens), "total_tokens": 3 + len(tokens)}
-    choice = {"index": 0, "finish_reason": "stop", "message": message}
+    choice = {"index": 0, "finish_reason": "tool_calls" if calls_tool else "stop", "message": message}
     return web.json_response(header | {"choices": [choice], "usage": usage})
 
 
