@@ -89,7 +89,7 @@ def test_an_empty_batch_has_no_groups():
         (batch("a", _ng_group_id="G", group_id="H"), "Row 2: .* Send only one"),
         (batch("a", _ng_group_attempt=0.5), "Row 2: _ng_group_attempt"),
         (batch("a", _ng_group_attempt=np.True_), "Row 2: _ng_group_attempt"),
-        (batch([[{"role": "user", "content": object()}]]), "Row 2: The prompt cannot be written as JSON"),
+        (batch([[{"role": "user", "content": object()}]]), "Row 2: The prompt or response cannot be written as JSON"),
         ([{"question": "a"}] * 2, "Row 2: The row has no prompt"),
         (["a", "a"], "Row 2: A row must be a dict"),
     ],

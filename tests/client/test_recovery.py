@@ -227,3 +227,14 @@ async def test_the_url_of_something_else_is_named_at_once(api, judge):
 def test_a_malformed_url_is_refused_before_any_call(url):
     with pytest.raises(ValueError, match="not a gateway's URL"):
         AsyncClient(url)
+
+
+async def test_waiting_ends_when_redis_keeps_refusing_writes(own_gateway, redis):
+    api = own_gateway(redis, store_outage_timeout_s=0.5)
+    async with AsyncClient(api.url, outage_timeout_s=0.5) as client, Redis.from_url(redis.url) as store:
+        scoring = asyncio.create_task(client.score(cohort()[:1]))
+        await until(lambda: api.metric("genrm_waiters"))
+        await store.config_set("min-replicas-to-write", 1)
+        with pytest.raises(GatewayError) as raised:
+            await scoring
+    assert raised.value.code == "store_unavailable"

@@ -269,3 +269,29 @@ async def test_only_reasoning_that_the_generator_set_is_the_policys(api_with):
         for generate, bonuses in ((silent, [0, 0, 0, 0]), (one_thinks, [0, 0, 1, 0])):
             done = await client.run_group(group.resample(), generate)
             assert [score.reward - done.scores[1].reward for score in done.scores] == bonuses
+
+
+async def test_a_straggler_keeps_its_siblings_rewards_under_judge_received(api_with, group):
+    api = api_with(cohort_collection_timeout_s=0.3, on_collection_timeout="judge_received")
+
+    async def generate(row):
+        async def siblings_are_judged():
+            return (await api.cohort(group.group_id)).get("state") == "completed"
+
+        if slot(row)[1] == 2:
+            await until(siblings_are_judged)
+        return text(row)
+
+    async with AsyncClient(api.url) as client:
+        done = await client.run_group(group, generate, on_abandon=pytest.fail)
+    assert [score.reward for score in done.scores] == [*ring_rewards(list(map(text, group.rows[:2]))), None]
+
+
+async def test_a_generator_may_say_that_its_answer_was_cut_off(api_with, group):
+    async def generate(row):
+        row["truncated"] = slot(row)[1] == 1
+        return text(row)
+
+    async with AsyncClient(api_with(truncated_score=-7).url) as client:
+        done = await client.run_group(group, generate)
+    assert [score.reward == -7 for score in done.scores] == [False, True, False]

@@ -5,6 +5,7 @@ from datetime import datetime
 import numpy as np
 import pydantic
 import pytest
+from aiohttp import web
 
 from genrm_gateway import AsyncClient, GatewayError, Score
 from tests.rig.http import cohort_path, until
@@ -187,3 +188,34 @@ async def test_the_api_key_is_sent_and_a_wrong_one_is_not_retried(api_with):
     async with AsyncClient(url, api_key="secret\n") as right, AsyncClient(url, api_key="guess") as wrong:
         assert rewards(await right.score(rows)) == expected(rows)
         assert (await refusal(wrong.score(rows))).code == "unauthorized"
+
+
+async def test_the_status_lists_judgments_and_why_a_slot_is_masked(client, judge):
+    await judge.set(when={"b": "no verdict"})
+    await client.score(plain("g", "abcd"))
+    status = await client.cohort("g")
+    troubles = {tuple(judgment.slots): (judgment.pass_index, judgment.trouble) for judgment in status.judgments}
+    assert troubles == {(0, 1): (0, "unusable"), (1, 2): (0, "unusable"), (2, 3): (0, None), (3, 0): (0, None)}
+    assert (list(status.mask_reasons), status.judge_profile) == ([1], None)
+
+
+async def test_a_gateway_of_the_first_release_is_still_read(api, relay, relayed):
+    newer = {"judgments", "judge_profile", "late", "base_scores", "mask_reasons", "can_retry", "max_batch_rows"}
+
+    async def leave_out_newer_fields(request):
+        if request.method != "GET":
+            return None
+        body = (await api.get(request.raw_path)).body
+        return web.json_response({name: value for name, value in body.items() if name not in newer})
+
+    relay.before = leave_out_newer_fields
+    assert rewards(await relayed.score(rows := plain("g", "ab"))) == expected(rows)
+    assert (await relayed.cohort("g")).judgments == []
+
+
+async def test_a_row_that_comes_after_its_siblings_were_judged_is_masked_and_sent_once(api_with, relay, relayed):
+    relay.target = api_with(cohort_collection_timeout_s=0.3, on_collection_timeout="judge_received").url
+    rows = plain("g", "abcd")
+    assert rewards(await relayed.score(rows[:3])) == ring_rewards("abc")
+    assert await relayed.score(rows[3:]) == [Score(None, None, "judge_failed")]
+    assert (len(relay.bodies()), (await relayed.cohort("g")).late) == (2, [3])

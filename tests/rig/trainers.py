@@ -30,7 +30,8 @@ def python(*arguments, paths=(), **variables):
 
 async def run_on_scripted_policy(script, folder, *options, paths=(), **variables):
     """The script reads `task.json` in its folder, and writes `result.json`. Returns it, and the log."""
-    await asyncio.to_thread(python, ROOT / "tests/rig/chat_tokenizer.py", folder / "model", *policy.ADDED_TOKENS)
+    # -P keeps this folder off the search path, where its http.py would hide the standard library's.
+    await asyncio.to_thread(python, "-P", ROOT / "tests/rig/chat_tokenizer.py", folder / "model", *policy.ADDED_TOKENS)
     async with policy.serve() as url:
         examples = [
             {"question": question, "uses_tool": question == policy.USES_TOOL}

@@ -108,8 +108,9 @@ class _Attempt:
             )
         row["response"] = response
         reasoning = None if row.get("reasoning") is from_dataset else row.get("reasoning")
+        generated = {"response": response, "reasoning": reasoning, "truncated": row.get("truncated")}
         # Identity and prompt are the group's, even if an agent has appended its turns to the row's messages.
-        self._wired[index] = to_wire(self._group.rows[index] | {"response": response, "reasoning": reasoning})
+        self._wired[index] = to_wire(self._group.rows[index] | generated)
         self._ready.put_nowait(self._wired[index])
 
     async def _submit_all(self) -> None:

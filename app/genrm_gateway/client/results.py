@@ -88,6 +88,7 @@ class CohortStatus:
     judge_profile: str | None = None
     late: list[int] = field(default_factory=list)
     base_scores: list[float | None] | None = None
+    mask_reasons: dict[int, str] = field(default_factory=dict)
     can_retry: bool | None = None
 
     @property
