@@ -1,5 +1,7 @@
-"""The status page: static files that hold no data, so they need no API key. The page reads /v1 like any client."""
+"""The status page and the API's reference: static files that hold no data, so they need no API key."""
 
+import functools
+from importlib.resources import files
 from pathlib import Path
 
 from fastapi import APIRouter, Response
@@ -13,7 +15,6 @@ _MEDIA_TYPES = {
     ".html": "text/html",
     ".css": "text/css",
     ".js": "text/javascript",
-    ".json": "application/json",
     ".svg": "image/svg+xml",
 }
 # Read once, so that no request names a path on disk, and an upgrade under a running gateway mixes no versions.
@@ -30,6 +31,14 @@ _HEADERS = {
     "x-content-type-options": "nosniff",
     "referrer-policy": "no-referrer",
     "cache-control": "no-cache",
+}
+_SWAGGER_FILES = ("swagger-ui-bundle.js", "swagger-ui.css")
+# Swagger UI sets styles and markup from its script, and has its icons inline. It still may reach no other host.
+_DOCS_HEADERS = _HEADERS | {
+    "content-security-policy": (
+        "default-src 'none'; script-src 'self'; style-src 'self' 'unsafe-inline'; img-src 'self' data:; "
+        "connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
+    )
 }
 
 
@@ -52,6 +61,28 @@ async def page_file(name: str) -> Response:
     return _serve(name)
 
 
-def _serve(name: str) -> Response:
+@router.get("/docs")
+async def docs() -> Response:
+    return _serve("docs.html", _DOCS_HEADERS)
+
+
+@router.get("/docs/")
+async def docs_by_another_name() -> Response:
+    return RedirectResponse("../docs")
+
+
+@router.get("/docs/{name}")
+async def docs_file(name: str) -> Response:
+    if name not in _SWAGGER_FILES:
+        raise NotFound("The API's reference has no such file. The reference itself is at /docs.")
+    return Response(_swagger_file(name), media_type=_MEDIA_TYPES[Path(name).suffix], headers=_HEADERS)
+
+
+@functools.cache
+def _swagger_file(name: str) -> bytes:
+    return (files("fastapi_offline") / "static" / name).read_bytes()
+
+
+def _serve(name: str, headers: dict[str, str] = _HEADERS) -> Response:
     content, media_type = _FILES[name]
-    return Response(content, media_type=media_type, headers=_HEADERS)
+    return Response(content, media_type=media_type, headers=headers)

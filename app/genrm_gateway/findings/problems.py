@@ -52,7 +52,7 @@ _NOTES = {
         "warning",
         "Verdicts",
         "Images are left out",
-        "A row's images were left out of what the judge sees {ago} ago. Set judge_images to send or fail.",
+        "A row's images or other media were left out of what the judge sees {ago} ago. See judge_images.",
     ),
     "principle_ignored": _Wording(
         "warning",

@@ -1,22 +1,22 @@
 // The lists of cohorts, and the parts that they share with a group's panel.
 
-import { bar, el, table } from "./dom.js";
-import { isLate, timeUsed } from "./findings.js";
-import { duration, number, printable, runs, secondsBetween, slotNames } from "./words.js";
+import { badge, bar, button, el, table } from "./dom.js";
+import { decimalsFor, duration, number, printable, runs, secondsBetween, slotNames } from "./words.js";
 
-const MOST_NUMBERED_SLOTS = 32;
-const STATE_LEVELS = { collecting: "busy", evaluating: "busy", completed: "ok", failed: "bad", superseded: "idle" };
+const MOST_NUMBERED_SLOTS = 16;
+const STATE_LEVELS = { collecting: "info", evaluating: "judging", completed: "ok", failed: "error", superseded: "idle" };
 
-export const MOST_ROWS = 1000; // the largest page that the gateway gives
-
-export const badge = (level, text) => el(`span.badge.${level}`, {}, text);
+export const PAGE_ROWS = 50; // more rows than this make each refresh stutter
+export const MOST_ROWS = 1000; // the longest list that the gateway gives
 
 export const stateBadge = (cohort) => badge(STATE_LEVELS[cohort.state], cohort.failure?.kind ?? cohort.state);
 
-export function actionButton(action, label, cohort) {
-  const target = { "data-group": cohort.group_id, "data-attempt": cohort.group_attempt };
-  return el("button", { type: "button", "data-action": action, "data-key": action, ...target }, label);
-}
+export const profileChip = (name) => name && el("span.chip", { title: "Profile" }, printable(name));
+
+export const actionButton = (action, label, cohort) =>
+  button(label, "act", { action, key: action, group: cohort.group_id, attempt: cohort.group_attempt });
+
+export const retryButton = (cohort) => cohort.can_retry && actionButton("retry", "Retry", cohort);
 
 export function slotStrip({ group_size: size, received, missing }, mostRuns) {
   const label = `${received.length} of ${size} slots filled`;
@@ -36,64 +36,99 @@ export function waitsFor(cohort) {
 export function timeLeft(cohort, now) {
   // A queued cohort's deadline moves on for as long as the judge answers anyone.
   if (waitsFor(cohort) === "judge queue") return el("span.quiet", {}, "not started");
-  const left = duration(secondsBetween(now, cohort.deadline_at));
-  const gauge = bar(`${left} left`, ["fill", 0, 1 - timeUsed(cohort, now)]);
-  return el(`span.left.${isLate(cohort, now) ? "warn" : ""}`, {}, left, gauge);
+  const left = secondsBetween(now, cohort.deadline_at);
+  const share = left / (secondsBetween(cohort.judging_since ?? cohort.created_at, cohort.deadline_at) || 1);
+  const gauge = bar(`${duration(left)} left`, ["fill", 0, share]);
+  return el(`span.left.${share < 0.5 ? "warning" : ""}`, {}, duration(left), gauge);
 }
 
-export function waitingList({ stats, collecting, evaluating }, limit) {
+export function waitingList({ stats, collecting, evaluating }, range) {
+  const error = [collecting, evaluating].find((list) => list instanceof Error);
+  if (error) return notice(error.message);
   // A cohort whose last row came between the two requests is in both lists.
   const distinct = new Map([...collecting, ...evaluating].map((cohort) => [cohort.group_id, cohort]));
-  const cohorts = [...distinct.values()].sort((a, b) => a.created_at.localeCompare(b.created_at)).slice(0, limit);
-  if (!cohorts.length) return el("p.empty", {}, "Nothing is waiting.");
-  const rows = cohorts.map((cohort) =>
+  const cohorts = [...distinct.values()].sort((a, b) => Date.parse(a.created_at) - Date.parse(b.created_at));
+  if (!cohorts.length) return notice("Nothing is waiting.");
+  const toRow = (cohort) =>
     row(
       cohort,
-      el("td", {}, badge(cohort.state === "collecting" ? "busy" : "judging", waitsFor(cohort))),
+      el("td", {}, badge(STATE_LEVELS[cohort.state], waitsFor(cohort))),
       el("td.wide", {}, slotStrip(cohort, 4)),
       el("td.figure", { "data-label": "waited" }, duration(secondsBetween(cohort.created_at, stats.now))),
       el("td.figure", { "data-label": "time left" }, timeLeft(cohort, stats.now)),
-    ),
-  );
+    );
   const total = stats.cohorts.collecting + stats.cohorts.evaluating;
-  const headings = ["Group", "Waits for", "Slots", "Waited", "Time left"];
-  return [table("cohorts", headings, rows), more("waiting", limit, total)];
+  const page = pageOf("waiting", cohorts, range, total);
+  return [table("cohorts", ["Group", "Waits for", "Slots", "Waited", "Time left"], page.rows.map(toRow)), page.pager];
 }
 
-export function finishedList({ stats, finished }, state, limit) {
-  if (!finished.length) return el("p.empty", {}, `No ${state} cohort is stored.`);
-  const rows = finished.map((cohort) =>
+export function finishedList({ stats, finished }, state, range) {
+  if (finished instanceof Error) return notice(finished.message);
+  if (!finished.length) return notice(`No ${state} cohort is stored.`);
+  const page = pageOf("finished", finished, range, stats.cohorts[state]);
+  return [outcomeTable(page.rows, stats.now), page.pager];
+}
+
+export function matchList(found, now) {
+  if (found instanceof Error) return notice(found.message);
+  const further = found.next !== null && el("p.more", {}, button("Search older cohorts", "searchOn"));
+  if (found.cohorts.length) return [outcomeTable(found.cohorts, now), further];
+  const where = found.next === null && !found.start ? "" : " among the cohorts just searched";
+  return [notice(`No group id${where} contains “${found.text}”.`), further];
+}
+
+export const notice = (text) => el("p.empty", {}, printable(text));
+
+function outcomeTable(cohorts, now) {
+  const toRow = (cohort) =>
     row(
       cohort,
       el("td", {}, stateBadge(cohort)),
       el("td.wide", {}, outcome(cohort)),
-      el("td.figure", {}, `${duration(secondsBetween(cohort.finished_at, stats.now))} ago`),
-      el("td", {}, cohort.failure?.kind === "judge_failed" && actionButton("retry", "Retry", cohort)),
-    ),
-  );
-  const headings = ["Group", "State", "Outcome", "Ended", ""];
-  return [table("cohorts", headings, rows), more("finished", limit, stats.cohorts[state])];
+      el("td.figure", {}, cohort.finished_at && `${duration(secondsBetween(cohort.finished_at, now))} ago`),
+      el("td", {}, retryButton(cohort)),
+    );
+  return table("cohorts", ["Group", "State", "Outcome", "Ended", ""], cohorts.map(toRow));
 }
 
 function row(cohort, ...cells) {
-  const link = el("a.id", { href: `#${new URLSearchParams({ group: cohort.group_id })}` }, printable(cohort.group_id));
+  const target = { href: `#${new URLSearchParams({ group: cohort.group_id })}`, "data-group": cohort.group_id };
+  const link = el("a.id", { ...target, "data-attempt": cohort.group_attempt }, printable(cohort.group_id));
   const attempt = cohort.group_attempt > 0 && el("span.quiet.attempt", {}, ` attempt ${cohort.group_attempt}`);
-  return el("tr", { "data-key": `${cohort.group_attempt}:${cohort.group_id}` }, el("td", {}, link, attempt), cells);
+  const name = el("td", {}, link, attempt, " ", profileChip(cohort.judge_profile));
+  return el("tr", { "data-key": `${cohort.group_attempt}:${cohort.group_id}`, tabindex: -1 }, name, cells);
 }
 
 // A list has two lines for a reason, and the replica's address would fill them.
 const withoutUrl = (reason) => reason.replace(/ at https?:\S+/, "");
 
 function outcome(cohort) {
-  if (cohort.missing.length) return slotStrip(cohort, 4);
-  if (!cohort.rewards) return cohort.failure && el("span.brief", {}, printable(withoutUrl(cohort.failure.reason)));
-  const rewards = cohort.rewards.filter((reward) => reward !== null);
-  const masked = cohort.rewards.length - rewards.length;
-  const range = `rewards ${Math.min(...rewards).toFixed(2)} to ${Math.max(...rewards).toFixed(2)} `;
-  return [range, masked > 0 && badge("warn", `${masked} masked`)];
+  if (cohort.rewards) return rewardRange(cohort.rewards);
+  if (cohort.failure?.kind !== "judge_failed") return slotStrip(cohort, 4);
+  return el("span.brief", {}, printable(withoutUrl(cohort.failure.reason)));
 }
 
-function more(list, limit, total) {
-  const button = limit < MOST_ROWS && el("button", { type: "button", "data-more": list }, "Show more");
-  return total > limit && el("p.more.quiet", {}, `${number(limit)} of ${number(total)} `, button);
+function rewardRange(all) {
+  const rewards = all.filter((reward) => reward !== null);
+  const ends = [Math.min(...rewards), Math.max(...rewards)];
+  const masked = all.length - rewards.length;
+  return [`rewards ${ends.map(decimalsFor(ends)).join(" to ")} `, masked > 0 && badge("warning", `${masked} masked`)];
+}
+
+/** The rows in `range`, and the buttons that lead to the others. A list that has shrunk shows its last page. */
+function pageOf(list, cohorts, range, total) {
+  const start = Math.min(range.start, Math.floor((cohorts.length - 1) / range.size) * range.size);
+  const rows = cohorts.slice(start, start + range.size);
+  const end = start + rows.length;
+  const goTo = (label, at) => button(label, "turnPage", { key: label, list, start: at });
+  const isShort = range.size < PAGE_ROWS;
+  const pager = (start > 0 || end < total) && el(
+    "p.more.quiet",
+    { tabindex: -1 },
+    `${start ? `${number(start + 1)} to ` : ""}${number(end)} of ${number(Math.max(total, end))} `,
+    start > 0 && goTo("Previous", start - PAGE_ROWS),
+    end < Math.min(total, MOST_ROWS) && (isShort ? goTo("Show more", 0) : goTo("Next", end)),
+    end >= MOST_ROWS && end < total && " Search finds the rest.",
+  );
+  return { rows, pager };
 }

@@ -1,8 +1,10 @@
 // Building the page. Strings only ever become text nodes or attribute values, never markup.
 
-const SVG_TAGS = new Set(["svg", "rect"]);
+const SVG_TAGS = new Set(["svg", "rect", "polyline", "line", "title"]);
 
 const present = (children) => children.flat(Infinity).filter((child) => child || child === 0);
+
+export const byId = (id) => document.getElementById(id);
 
 /** An element, from a name such as "td.number.quiet". Children that are false, null or "" are left out. */
 export function el(name, attributes, ...children) {
@@ -15,6 +17,16 @@ export function el(name, attributes, ...children) {
   node.append(...present(children));
   return node;
 }
+
+export const badge = (level, text) => el(`span.badge.${level}`, {}, text);
+
+/** A button that runs `commands[command]` of app.js, which gets `data` as text. */
+export function button(label, command, data = {}, attributes = {}) {
+  const fields = Object.entries({ command, ...data }).map(([name, value]) => [`data-${name}`, value]);
+  return el("button", { type: "button", ...Object.fromEntries(fields), ...attributes }, label);
+}
+
+export const tab = (label, isChosen, command, data) => button(label, command, data, { "aria-pressed": isChosen });
 
 export function table(kind, headings, rows) {
   const head = el("tr", {}, headings.map((heading) => el("th", { scope: "col" }, heading)));
@@ -29,9 +41,15 @@ export function bar(label, ...parts) {
   return el("svg.bar", { role: "img", "aria-label": label }, parts.map(rectangle));
 }
 
-/** Give the element `id` these children, changing as little as can be, so that focus and selections survive. */
+/**
+ * Give the element `id` these children, changing as little as can be, so that focus and selections survive.
+ * If the focused element goes, the nearest one around it that has a `tabindex` takes the focus.
+ */
 export function show(id, ...children) {
-  patchChildren(document.getElementById(id), el("div", {}, children));
+  const heirs = [];
+  for (let node = document.activeElement; node; node = node.parentElement?.closest("[tabindex]")) heirs.push(node);
+  patchChildren(byId(id), el("div", {}, children));
+  if (document.activeElement !== heirs[0]) heirs.find((node) => node.isConnected)?.focus({ preventScroll: true });
 }
 
 function patchChildren(parent, model) {
@@ -52,12 +70,13 @@ function byIdentity(parent) {
 }
 
 function patch(node, model) {
+  if (node.open) model.open = true; // a <details> that the user has opened stays open
   if (node.isEqualNode(model)) return;
   if (node.nodeType === Node.TEXT_NODE) {
     node.data = model.data;
     return;
   }
   for (const name of node.getAttributeNames()) if (!model.hasAttribute(name)) node.removeAttribute(name);
-  for (const { name, value } of model.attributes) node.setAttribute(name, value);
+  for (const { name, value } of model.attributes) if (node.getAttribute(name) !== value) node.setAttribute(name, value);
   patchChildren(node, model);
 }

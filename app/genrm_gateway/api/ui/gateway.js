@@ -1,8 +1,9 @@
 // Asking the gateway. Addresses are relative to this file, so the page works behind a proxy that adds a prefix.
 
-const ROOT = new URL("..", import.meta.url);
+export const ROOT = new URL("..", import.meta.url);
 const KEY_NAME = `api_key for ${ROOT.pathname}`;
 const TIMEOUT_MS = 8000;
+const TEXTS_TIMEOUT_MS = 60000; // a cohort's texts can be many megabytes
 
 export class GatewayError extends Error {
   constructor(detail, code) {
@@ -14,11 +15,11 @@ export class GatewayError extends Error {
 export const apiKey = () => sessionStorage.getItem(KEY_NAME);
 export const setApiKey = (key) => sessionStorage.setItem(KEY_NAME, key);
 
-export async function ask(path, method = "GET") {
+export async function ask(path, { method = "GET", timeoutMs = TIMEOUT_MS } = {}) {
   const headers = apiKey() ? { authorization: `Bearer ${apiKey()}` } : {};
   let reply;
   try {
-    const signal = AbortSignal.timeout(TIMEOUT_MS);
+    const signal = AbortSignal.timeout(timeoutMs);
     reply = await fetch(new URL(path, ROOT), { method, headers, signal, cache: "no-store" });
     const body = await reply.json();
     if (reply.ok) return body;
@@ -34,8 +35,11 @@ export const listCohorts = async (state, order, limit) =>
 
 export const readGroup = async (groupId) => ask(`v1/groups/${pathSegment(groupId)}`);
 
+export const readTexts = async (groupId, attempt) =>
+  ask(`v1/cohorts/${pathSegment(groupId)}/${attempt}/texts`, { timeoutMs: TEXTS_TIMEOUT_MS });
+
 export const changeCohort = async (action, groupId, attempt) =>
-  ask(`v1/cohorts/${pathSegment(groupId)}/${attempt}/${action}`, "POST");
+  ask(`v1/cohorts/${pathSegment(groupId)}/${attempt}/${action}`, { method: "POST" });
 
 function pathSegment(groupId) {
   if (groupId === "." || groupId === "..") {

@@ -1,87 +1,110 @@
-// One group: its attempts, newest first, with their rewards and what the judge said.
+// The open group: its attempts, newest first, and for one of them the prompt, the answers and the judge's calls.
 
-import { actionButton, badge, slotStrip, stateBadge, timeLeft, waitsFor } from "./cohorts.js";
-import { bar, el, table } from "./dom.js";
-import { duration, number, printable, secondsBetween } from "./words.js";
+import { answersSection } from "./answers.js";
+import { callsSection } from "./calls.js";
+import { actionButton, notice, profileChip, retryButton, slotStrip, stateBadge } from "./cohorts.js";
+import { timeLeft, waitsFor } from "./cohorts.js";
+import { byId, el, show, tab } from "./dom.js";
+import { readTexts } from "./gateway.js";
+import { promptSection } from "./texts.js";
+import { duration, printable, secondsBetween } from "./words.js";
 
-const MOST_COMPARISONS = 512; // all pairs of a large group would freeze the page
-const TOP_SCORE = 5;
+const AT_ONCE = 32; // answers, and calls
 
-export function groupPanel(groupId, group, now) {
-  const title = el("h2", {}, "Group ", el("span.id", {}, printable(groupId)));
-  const heading = el("div.heading", {}, title, el("button", { type: "button", "data-close": "" }, "Close"));
-  if (group instanceof Error) return [heading, el("p.empty", {}, printable(group.message))];
-  const attempts = [...group.attempts].reverse();
-  return [heading, attempts.map((cohort) => attempt(cohort, cohort.group_attempt === group.latest_attempt, now))];
+let reading; // what was last drawn
+let view; // what the user has chosen in it
+let loaded = {}; // the shown cohort's texts, which are fetched once
+let drawn; // what the results were last drawn from
+
+/** Forget what was chosen in the last group. A null `attempt` follows the newest. */
+export function chooseAttempt(attempt) {
+  view = { attempt, slot: null, answers: AT_ONCE, calls: AT_ONCE, expanded: new Set() };
 }
 
-function attempt(cohort, isLatest, now) {
+const redrawing = (change) => (data) => {
+  change(data);
+  drawGroup(reading);
+};
+
+export const groupCommands = {
+  chooseAttempt: redrawing(({ attempt }) => chooseAttempt(Number(attempt))),
+  expand: redrawing(({ key }) => view.expanded.add(key)),
+  showMore: redrawing(({ list }) => (view[list] += 4 * AT_ONCE)),
+  chooseSlot({ slot }) {
+    view.slot = view.slot === Number(slot) ? null : Number(slot);
+    drawGroup(reading);
+    if (view.slot !== null) document.querySelector(".calls > .heading").scrollIntoView({ block: "nearest" });
+  },
+};
+
+export function drawGroup(newReading) {
+  const { groupId, group, stats } = (reading = newReading);
+  byId("group").hidden = !groupId;
+  show("group-id", groupId && printable(groupId));
+  if (!groupId || group instanceof Error) {
+    drawn = null;
+    show("attempts", groupId && notice(group.message));
+    return show("results");
+  }
+  const attempts = [...group.attempts].reverse();
+  const shown = attempts.find((cohort) => cohort.group_attempt === view.attempt) ?? attempts[0];
+  show("attempts", attempts.map((cohort) => attempt(cohort, cohort === shown, attempts.length > 1, stats.now)));
+  loadTexts(shown);
+  drawResults(shown, (stats.profiles[shown.judge_profile] ?? stats).rules);
+}
+
+function attempt(cohort, isShown, hasOthers, now) {
+  const name = `Attempt ${cohort.group_attempt}`;
   const waits = !cohort.finished_at;
   const took = duration(secondsBetween(cohort.created_at, cohort.finished_at ?? now));
   const start = cohort.created_at.slice(0, 19).replace("T", " ");
-  const times = `first row ${start} UTC, ${waits ? "waited" : "took"} ${took}`;
   return el(
     "article",
-    { "data-key": `attempt ${cohort.group_attempt}` },
+    { "data-key": name, tabindex: -1 },
     el(
       "div.heading",
       {},
-      el("h3", {}, `Attempt ${cohort.group_attempt}`),
+      el("h3", {}, hasOthers ? tab(name, isShown, "chooseAttempt", { attempt: cohort.group_attempt }) : name),
       stateBadge(cohort),
-      el("span.quiet", {}, times),
+      profileChip(cohort.judge_profile),
+      el("span.quiet", {}, `first row ${start} UTC, ${waits ? "waited" : "took"} ${took}`),
       waits && actionButton("cancel", "Cancel", cohort),
-      isLatest && cohort.failure?.kind === "judge_failed" && actionButton("retry", "Retry", cohort),
+      retryButton(cohort),
     ),
-    waits && el("p", {}, `Waits for the ${waitsFor(cohort)}. Time left: `, timeLeft(cohort, now)),
-    !cohort.rewards && slotStrip(cohort),
-    cohort.failure && el("p.banner.bad", {}, printable(cohort.failure.reason)),
-    el("div.results", { "data-key": "results" }, cohort.rewards && rewards(cohort), comparisons(cohort)),
+    isShown && [
+      waits && el("p", {}, `Waits for the ${waitsFor(cohort)}. Time left: `, timeLeft(cohort, now)),
+      !cohort.rewards && slotStrip(cohort),
+      cohort.failure && el("p.banner.error", {}, printable(cohort.failure.reason)),
+    ],
   );
 }
 
-function rewards({ rewards: all, scores }) {
-  // Tie-breaks and shaping can take a reward below 0 or above the top score.
-  const [low, high] = [Math.min(0, ...all), Math.max(TOP_SCORE, ...all)];
-  const place = (value) => (value - low) / (high - low);
-  const rewardBar = (reward) =>
-    bar(`reward ${reward}`, ["fill", place(Math.min(reward, 0)), place(Math.max(reward, 0))]);
-  const rows = all.map((reward, slot) =>
-    el(
-      "tr",
-      {},
-      el("td", {}, slot),
-      el("td.figure", {}, reward?.toFixed(2) ?? "-"),
-      el("td.grow", {}, reward === null ? badge("warn", "masked") : rewardBar(reward)),
-      el("td.figure.quiet", {}, scores[slot]?.toFixed(2) ?? "-"),
-    ),
-  );
-  return scroller("Rewards", table("rewards", ["Slot", "Reward", "", "Judge's score"], rows));
+/** Texts that could not be had are asked for again at each refresh. */
+async function loadTexts({ group_id: groupId, group_attempt: attempt, finished_at: finishedAt }) {
+  const key = JSON.stringify([groupId, attempt, finishedAt]);
+  if (loaded.key !== key) loaded = { key };
+  if (!finishedAt || loaded.texts || loaded.isLoading || loaded.askedDuring === reading) return;
+  const request = Object.assign(loaded, { isLoading: true });
+  try {
+    request.texts = await readTexts(groupId, attempt);
+  } catch (error) {
+    request.whyNone = error.message;
+  }
+  Object.assign(request, { isLoading: false, askedDuring: reading });
+  if (request === loaded) drawGroup(reading);
 }
 
-function comparisons({ comparisons: verdicts, troubles }) {
-  const pairs = [...troubles, ...verdicts];
-  if (!pairs.length) return null;
-  const rows = pairs.slice(0, MOST_COMPARISONS).map((pair) => {
-    const names = el("td.figure", {}, `${answerName(pair.response_i)} vs ${answerName(pair.response_j)}`);
-    return el("tr", {}, names, el("td", {}, pair.judge_idx), pair.trouble ? troubleCell(pair) : verdictCells(pair));
-  });
-  const cut = `${MOST_COMPARISONS} of ${number(pairs.length)}. genrm-gateway status GROUP_ID lists them all.`;
-  return scroller(
-    "Comparisons",
-    table("comparisons", ["First vs second", "Pass", "Scores", "Ranking", "Winner"], rows),
-    pairs.length > MOST_COMPARISONS && el("p.more.quiet", {}, cut),
+/** Results can hold megabytes of text, so they are drawn only when they change. */
+function drawResults(cohort, rules) {
+  const { key, texts, whyNone } = loaded;
+  const source = JSON.stringify([key, cohort.judgments.length, cohort.late, !texts, whyNone, view, view.expanded.size]);
+  if (source === drawn) return;
+  drawn = source;
+  const answers = (cohort.rewards || texts) && answersSection(cohort, texts, rules, view);
+  const calls = (cohort.judgments.length > 0 || texts?.replies.length > 0) && callsSection(cohort, texts, view);
+  show(
+    "results",
+    texts ? promptSection(texts, rules, view.expanded) : whyNone && el("p.quiet.text", {}, printable(whyNone)),
+    el("div.sides", { "data-key": key }, answers, calls),
   );
 }
-
-const answerName = (slot) => (slot < 0 ? "baseline" : String(slot));
-
-const troubleCell = (pair) => el("td.text", { colspan: 3 }, badge("warn", pair.trouble), " ", printable(pair.reason));
-
-function verdictCells(pair) {
-  const lead = pair.score_1 - pair.score_2 || 3.5 - pair.ranking;
-  const winner = lead ? answerName(lead > 0 ? pair.response_i : pair.response_j) : "neither";
-  return [`${pair.score_1} : ${pair.score_2}`, pair.ranking, winner].map((text) => el("td.figure", {}, text));
-}
-
-const scroller = (label, ...content) =>
-  el("div.scroller", { role: "region", "aria-label": label, tabindex: 0, "data-key": label }, content);
