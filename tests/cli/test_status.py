@@ -11,10 +11,10 @@ import subprocess
 import pytest
 
 from genrm_gateway.cli.main import main
-from genrm_gateway.cli.status.findings import findings
-from genrm_gateway.cli.status.words import slot_list, time_between
+from genrm_gateway.cli.status.words import decimals_for, pass_name, ranking_words, time_between
+from genrm_gateway.findings.words import slot_list
 from tests.rig.http import until
-from tests.rig.judge import ring_rewards
+from tests.rig.judge import ring_rewards, verdict_text
 from tests.rig.processes import GATEWAY, clean_environment, free_port, run_cli
 from tests.rig.rows import plain
 
@@ -37,7 +37,13 @@ def status(api, capsys, monkeypatch):
 @contextlib.contextmanager
 def watching(url, *words, stdout):
     command = [*GATEWAY, "status", "--url", url, "--watch", *words]
-    with subprocess.Popen(command, stdout=stdout, env=clean_environment(TERM="xterm", COLUMNS="100")) as child:
+    # A shell starts a background job with SIGINT ignored, and a child inherits that. It inherits no handler.
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        child = subprocess.Popen(command, stdout=stdout, env=clean_environment(TERM="xterm", COLUMNS="100"))
+    finally:
+        signal.signal(signal.SIGINT, before)
+    with child:
         try:
             yield child
         finally:
@@ -59,16 +65,29 @@ async def test_it_shows_who_each_cohort_waits_for_oldest_first(api, judge, statu
 
 
 async def test_a_group_shows_its_attempts_rewards_verdicts_and_masked_slots(api, judge, status):
-    await judge.set(when={"d": "No verdict."})
+    await judge.set(when={"d": "No verdict.", "a|b": verdict_text(4, 2, 1)})
     await api.submit([plain("g", list("wxyz"))[0], *plain("g", list("abcd"), group_attempt=1)])
     cohort = await api.cohort("g", 1, wait=30)
     printed = status("g")
 
     assert printed.index("Attempt 1: completed") < printed.index("Attempt 0: superseded\n#... 1 of 4 rows, missing 1-3")
-    assert f"\n1 {cohort['scores'][1]:.2f} {cohort['rewards'][1]:.2f} #" in printed
-    assert "\n3 - - masked" in printed
-    assert "\n0 vs 1 0 {score_1:g} : {score_2:g} {ranking:g}".format(**cohort["comparisons"][0]) in printed
-    assert "2 vs 3, pass 0: unusable." in printed
+    assert f"\n1 {cohort['scores'][1]:.2f} {cohort['base_scores'][1]:.2f} {cohort['rewards'][1]:.2f} #" in printed
+    assert "\n3 - - - masked" in printed
+    assert "\nslot 0 vs slot 1 1st 4 : 2 slot 0 is much better (ranking 1)" in printed
+    assert "\nslot 2 vs slot 3 1st - unusable." in printed
+
+
+async def test_it_draws_the_gateways_findings_and_signs_with_their_profiles(own_gateway, judge, status):
+    api = own_gateway(profiles={"tools": {}})
+    await judge.set(always=verdict_text(5, 2, 1))
+    group = (await api.scored(map(str, range(32)), judge_profile="tools"))["group_id"]
+    printed = await until(lambda: "Suspect" in (text := status("--url", api.url)) and text)
+
+    [finding] = (await api.stats())["findings"]
+    assert f"first_position_wins [tools] {finding['message']}" in printed
+    assert re.search(r"Judge health \[tools\].*\nFirst position wins 100.0% - 35% to 65% 32 of 32 wins", printed, re.S)
+    assert printed.count(" top level, tools") == 1
+    assert "completed, in the profile tools" in status("--url", api.url, group)
 
 
 @pytest.mark.parametrize("group", ["a/b?c#d %20", "..", "组"])
@@ -137,36 +156,15 @@ def at(minute):
     return f"2026-01-01T00:{minute:02}:00.000Z"
 
 
-def waiting(state, created, deadline, judging_since=None):
-    times = {"created_at": at(created), "deadline_at": at(deadline), "judging_since": judging_since}
-    return {"waiting": [{"state": state, "missing": [3]} | times]}
-
-
-def failed(kind, minute):
-    return {"failed": [{"failure": {"kind": kind}, "finished_at": at(minute)}]}
-
-
-def replicas(*healthy):
-    return {"judges": [{"healthy": it, "in_flight": 8} for it in healthy]}
-
-
-@pytest.mark.parametrize(
-    ("change", "subject", "level", "headline"),
-    [
-        (waiting("collecting", 4, 34), "Policy", "warn", "Rows are late"),
-        (failed("collection_timeout", 16), "Policy", "warn", "Rows never came"),
-        (failed("collection_timeout", 14), "Policy", "ok", "No rows missing"),
-        (waiting("evaluating", 0, 34, at(4)), "Judge", "warn", "Verdicts are late"),
-        (waiting("evaluating", 0, 49, at(19)), "Judge", "busy", "Judging"),
-        (waiting("evaluating", 0, 30) | replicas(True) | {"queued": 1}, "Judge", "busy", "At its limit"),
-        (replicas(True, False), "Judge", "warn", "1 of 2 replicas failing"),
-        (replicas(False, False), "Judge", "bad", "2 of 2 replicas failing"),
-        ({"store": {"full": True}}, "Store", "bad", "Full"),
-    ],
-)
-async def test_the_findings_name_the_culprit(api, change, subject, level, headline):
-    reading = await api.stats() | replicas(True) | {"now": at(20), "waiting": [], "failed": []} | change
-    assert (subject, level, headline) in [found[:3] for found in findings(reading)]
+def test_rewards_passes_and_rankings_are_put_so_that_they_can_be_told_apart():
+    assert [decimals_for(values) for values in ([4, 2.5, None], [2.0015, 1.9995], [0.1 + 0.2, 0.3])] == [2, 3, 2]
+    assert [pass_name(index) for index in (0, 1, 2, 3, 10, 20)] == ["1st", "2nd", "3rd", "4th", "11th", "21st"]
+    assert [ranking_words(ranking, [3, -1]) for ranking in (1, 3, 3.5, 5)] == [
+        "slot 3 is much better",
+        "slot 3 is slightly better",
+        "neither is better",
+        "baseline is better",
+    ]
 
 
 def test_times_and_slots_are_short():

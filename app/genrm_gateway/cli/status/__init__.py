@@ -12,15 +12,15 @@ from rich.console import Console, RenderableType
 from rich.live import Live
 
 from genrm_gateway.cli.remote import add_url_flag, ask
-from genrm_gateway.cli.status.findings import Json
 from genrm_gateway.cli.status.group import group_view
 from genrm_gateway.cli.status.overview import outage_view, overview
+from genrm_gateway.cli.status.parts import Json
 from genrm_gateway.client.routes import group_path
 from genrm_gateway.errors import GatewayError
 
 _REFRESH_S = 2
 _OLDEST = 10
-_NEWEST_FAILED = 5
+_LAST_FAILED = 5
 _PIPED_WIDTH = 4096  # so that no id is cut in two before `grep` sees it
 
 
@@ -74,6 +74,8 @@ def _read(arguments: argparse.Namespace) -> Json:
     stats = ask("GET", arguments.url, "/v1/stats")
     if not isinstance(stats, dict) or "judge_health" not in stats:
         raise GatewayError("What answers at that address is not a gateway. Check --url.", "unreachable")
+    if "findings" not in stats:
+        raise GatewayError(f"That gateway runs release {stats['version']}. Use the `status` of the same release.")
     if arguments.group_id is not None:
         return {**ask("GET", arguments.url, group_path(arguments.group_id)), "now": stats["now"]}
     # A cohort whose last row comes between the two requests is in both lists.
@@ -81,7 +83,7 @@ def _read(arguments: argparse.Namespace) -> Json:
         it["group_id"]: it for state in ("collecting", "evaluating") for it in cohorts(state, "oldest", _OLDEST)
     }
     waiting = sorted(distinct.values(), key=lambda cohort: cohort["created_at"])
-    return stats | {"waiting": waiting, "failed": cohorts("failed", "newest", _NEWEST_FAILED)}
+    return stats | {"waiting": waiting, "failed": cohorts("failed", "failed_last", _LAST_FAILED)}
 
 
 def _print(console: Console, reading: Json, arguments: argparse.Namespace) -> None:

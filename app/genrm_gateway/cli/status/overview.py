@@ -4,17 +4,19 @@ from collections.abc import Iterator
 
 from rich.console import RenderableType, group
 
-from genrm_gateway.cli.status.findings import Json, findings, read_signs
-from genrm_gateway.cli.status.parts import STYLES, heading, strip, table, text, time_left, waits_for
-from genrm_gateway.cli.status.words import percent, slot_list, time_between
+from genrm_gateway.cli.status.parts import STYLES, Json, heading, strip, table, text, time_left, waits_for
+from genrm_gateway.cli.status.words import time_between
+from genrm_gateway.findings.words import percent, slot_list
 
 
 @group()
 def overview(reading: Json) -> Iterator[RenderableType]:
     model = reading["judge_model"] or "not known"
     yield text(f"namespace {reading['namespace']}, model {model}, as of {reading['now'][11:19]} UTC", "dim")
-    rows = [(text(it.subject, "bold"), text(it.headline, STYLES[it.level]), it.detail) for it in findings(reading)]
-    yield table(["", "", ""], rows)
+    yield table(["", "", ""], map(_card, reading["summary"]))
+    if reading["findings"]:
+        yield heading("Findings")
+        yield table(["", ""], map(_finding, reading["findings"]))
     yield heading(", ".join(f"{total:,} {state}" for state, total in reading["cohorts"].items()))
     for section in (_waiting, _replicas, _signs, _failed):
         yield from section(reading)
@@ -22,7 +24,15 @@ def overview(reading: Json) -> Iterator[RenderableType]:
 
 def outage_view(error: Json) -> RenderableType:
     subject = {"store_unavailable": "Store: down. ", "unreachable": "Gateway: down. "}.get(error["code"], "")
-    return text(subject + error["detail"], STYLES["bad"])
+    return text(subject + error["detail"], STYLES["error"])
+
+
+def _card(card: Json) -> tuple[object, ...]:
+    return text(card["subject"], "bold"), text(card["headline"], STYLES[card["level"]]), card["detail"]
+
+
+def _finding(finding: Json) -> tuple[object, ...]:
+    return text(finding["code"] + _tag(finding["profile"]), STYLES[finding["level"]]), finding["message"]
 
 
 def _waiting(reading: Json) -> Iterator[RenderableType]:
@@ -47,16 +57,23 @@ def _waiting(reading: Json) -> Iterator[RenderableType]:
 
 
 def _replicas(reading: Json) -> Iterator[RenderableType]:
+    """A replica that several profiles share is listed once."""
+    replicas: dict[str, Json] = {}
+    for name, profile in [("top level", reading), *reading["profiles"].items()]:
+        for replica in profile["judges"]:
+            replicas.setdefault(replica["url"], replica | {"profiles": []})["profiles"].append(name)
+    has_profiles = bool(reading["profiles"])
+    rows = ((*_replica(it), ", ".join(it["profiles"]) * has_profiles) for it in replicas.values())
     yield heading("Judges")
-    yield table(["Replica", "State", "In flight", "Calls", "Errors", "Mean"], map(_replica, reading["judges"]))
-    yield from (text(replica["trouble"], "red") for replica in reading["judges"] if replica["trouble"])
+    yield table(["Replica", "State", "In flight", "Calls", "Errors", "Mean", "Profiles" * has_profiles], rows)
+    yield from (text(replica["trouble"], "red") for replica in replicas.values() if replica["trouble"])
 
 
 def _replica(replica: Json) -> tuple[object, ...]:
     state = text("up", STYLES["ok"]) if replica["calls"] else text("no reply yet", STYLES["idle"])
     return (
         replica["url"],
-        state if replica["healthy"] else text("failing", STYLES["bad"]),
+        state if replica["healthy"] else text("failing", STYLES["error"]),
         f"{replica['in_flight']}/{replica['limit']}",
         f"{replica['calls']:,}",
         f"{replica['errors']:,}",
@@ -65,24 +82,26 @@ def _replica(replica: Json) -> tuple[object, ...]:
 
 
 def _signs(reading: Json) -> Iterator[RenderableType]:
-    signs = read_signs(reading)
-    yield heading("Judge health, last hour")
-    rows = (
-        (
-            sign["label"],
-            text(percent(sign["share"]), STYLES[sign["level"]]),
-            f"{sign['low']:.0%} to {sign['high']:.0%}",
-            f"{sign['count']:,} of {sign['total']:,} {sign['of']}{', too few' * (sign['level'] == 'idle')}",
-        )
-        for sign in signs
+    for profile in (None, *reading["profiles"]):
+        signs = [sign for sign in reading["signs"] if sign["profile"] == profile]
+        if any(sign["total"] for sign in signs):
+            yield heading(f"Judge health{_tag(profile)}, last hour")
+            yield table(["Sign", "Share", "Last 25 cohorts", "Warns outside", "Samples"], map(_sign, signs))
+
+
+def _sign(sign: Json) -> tuple[object, ...]:
+    return (
+        sign["label"],
+        text(percent(sign["share"]), STYLES[sign["level"]]),
+        percent(sign["recent_share"]),
+        f"{sign['low']:.0%} to {sign['high']:.0%}",
+        f"{sign['count']:,} of {sign['total']:,} {sign['of']}{', too few' * (sign['level'] == 'idle')}",
     )
-    yield table(["Sign", "Share", "Warns outside", "Samples"], rows)
-    yield from (text(sign["hint"], "yellow") for sign in signs if sign["level"] == "warn")
 
 
 def _failed(reading: Json) -> Iterator[RenderableType]:
     if cohorts := reading["failed"]:
-        yield heading("Failed cohorts, newest first (`genrm-gateway status GROUP_ID` says why)")
+        yield heading("Failed cohorts, last failed first (`genrm-gateway status GROUP_ID` says why)")
         rows = (
             (
                 _name(cohort),
@@ -96,5 +115,9 @@ def _failed(reading: Json) -> Iterator[RenderableType]:
 
 
 def _name(cohort: Json) -> str:
-    attempt = cohort["group_attempt"]
-    return f"{cohort['group_id']} (attempt {attempt})" if attempt else str(cohort["group_id"])
+    attempt = f" (attempt {cohort['group_attempt']})" if cohort["group_attempt"] else ""
+    return f"{cohort['group_id']}{attempt}{_tag(cohort['judge_profile'])}"
+
+
+def _tag(profile: str | None) -> str:
+    return f" [{profile}]" if profile else ""

@@ -1,15 +1,17 @@
 """What both views are drawn with. Every cell passes through `text`, so users' text cannot steer the terminal."""
 
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 from rich.table import Column, Table
 from rich.text import Text
 
 from genrm_gateway.cli.logs import printable
-from genrm_gateway.cli.status.findings import Json, is_late
-from genrm_gateway.cli.status.words import time_between
+from genrm_gateway.cli.status.words import seconds_between, time_between
 
-STYLES = {"ok": "green", "busy": "cyan", "idle": "dim", "warn": "bold yellow", "bad": "bold red"}
+Json = dict[str, Any]
+
+STYLES = {"ok": "green", "info": "cyan", "idle": "dim", "warning": "bold yellow", "error": "bold red"}
 
 _WIDEST_STRIP = 16
 
@@ -35,7 +37,7 @@ def strip(cohort: Json) -> Text:
     size = cohort["group_size"]
     width = min(size, _WIDEST_STRIP)
     gaps = {slot * width // size for slot in cohort["missing"]}
-    marks = ((".", STYLES["warn"]) if place in gaps else ("#", STYLES["busy"]) for place in range(width))
+    marks = ((".", STYLES["warning"]) if place in gaps else ("#", STYLES["info"]) for place in range(width))
     return Text.assemble(*marks)
 
 
@@ -48,4 +50,6 @@ def waits_for(cohort: Json) -> str:
 def time_left(cohort: Json, now: str) -> Text:
     if waits_for(cohort) == "judge queue":  # its deadline moves on for as long as the judge answers anyone
         return text("not started", "dim")
-    return text(time_between(now, cohort["deadline_at"]), STYLES["warn"] if is_late(cohort, now) else "")
+    start, deadline = cohort["judging_since"] or cohort["created_at"], cohort["deadline_at"]
+    is_past_half = seconds_between(now, deadline) < seconds_between(start, deadline) / 2
+    return text(time_between(now, deadline), STYLES["warning"] if is_past_half else "")

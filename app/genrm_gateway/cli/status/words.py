@@ -1,16 +1,11 @@
-"""Numbers, times and slots, as people read them. api/ui/words.js does the same for the page."""
+"""Times, rewards and verdicts, as people read them. api/ui/words.js does the same for the page."""
 
-import itertools
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from datetime import datetime
 
+from genrm_gateway.findings.words import duration
 
-def count(value: int, noun: str) -> str:
-    return f"{value:,} {noun}{'s' * (value != 1)}"
-
-
-def percent(share: float | None) -> str:
-    return "-" if share is None else f"{share:.1%}"
+_MOST_DECIMALS = 8
 
 
 def seconds_between(start: str, end: str) -> float:
@@ -18,15 +13,33 @@ def seconds_between(start: str, end: str) -> float:
 
 
 def time_between(start: str, end: str) -> str:
-    minutes, seconds = divmod(int(seconds_between(start, end)), 60)
-    hours, minutes = divmod(minutes, 60)
-    if hours:
-        return f"{hours}h {minutes:02}m"
-    return f"{minutes}m {seconds:02}s" if minutes else f"{seconds}s"
+    return duration(seconds_between(start, end))
 
 
-def slot_list(slots: Sequence[int], most_runs: int | None = None) -> str:
-    """Such as "1, 2, 8-15"."""
-    runs = [[slot for _, slot in run] for _, run in itertools.groupby(enumerate(slots), lambda item: item[1] - item[0])]
-    text = ", ".join(f"{run[0]}-{run[-1]}" if len(run) > 2 else ", ".join(map(str, run)) for run in runs[:most_runs])
-    return f"{text}, ... ({len(slots)} in all)" if most_runs and len(runs) > most_runs else text
+def decimals_for(values: Iterable[float | None]) -> int:
+    """As many decimals as it takes to tell `values` apart, and at least two."""
+    distinct = {round(value, _MOST_DECIMALS) for value in values if value is not None}
+    return next(
+        digits
+        for digits in range(2, _MOST_DECIMALS + 1)
+        if len({round(value, digits) for value in distinct}) == len(distinct)
+    )
+
+
+def answer_name(slot: int) -> str:
+    return "baseline" if slot < 0 else f"slot {slot}"
+
+
+def pass_name(index: int) -> str:
+    """Passes are numbered from 0."""
+    place = index + 1
+    ending = "th" if 11 <= place % 100 <= 13 else {1: "st", 2: "nd", 3: "rd"}.get(place % 10, "th")
+    return f"{place}{ending}"
+
+
+def ranking_words(ranking: float, slots: Sequence[int]) -> str:
+    """A ranking runs from 1 (the first answer is much better) to 6 (the second is)."""
+    if not (lead := 3.5 - ranking):
+        return "neither is better"
+    degree = "much " if abs(lead) > 2 else "slightly " if abs(lead) < 1 else ""
+    return f"{answer_name(slots[0] if lead > 0 else slots[1])} is {degree}better"
