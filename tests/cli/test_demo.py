@@ -50,7 +50,7 @@ def demo(tmp_path_factory):
         yield running
 
 
-def test_it_plays_four_scenes_whatever_the_users_settings_and_leaves_nothing(tmp_path):
+def test_it_plays_its_scenes_whatever_the_users_settings_and_leaves_nothing(tmp_path):
     settings = {"GENRM_REDIS_URL": f"redis://127.0.0.1:{free_port()}", "GENRM_API_KEY": "k", "GENRM_ANSWER_BONUS": "9"}
     done = run_cli("demo", env=settings | {"TMPDIR": str(tmp_path), "COLUMNS": "120"})
 
@@ -62,9 +62,12 @@ def test_it_plays_four_scenes_whatever_the_users_settings_and_leaves_nothing(tmp
         "rejected (prompt_mismatch)",
         "Attempt 0 is now superseded",
         "rejected (stale_attempt)",
+        "rm tests/test_dates.py",
+        "The principle: Help with the need",
     ):
         assert said in done.stdout
-    assert re.findall(r"(\d)\.00 \S$", done.stdout, re.MULTILINE) == list("5142" + "1524")
+    rewards = [round(float(reward)) for reward in re.findall(r"(\d\.\d\d) \S$", done.stdout, re.MULTILINE)]
+    assert rewards == [5, 1, 4, 2, 1, 5, 2, 4, 3, 1, 5, 2, 3, 5, 1]
     assert (processes_under(tmp_path), list(tmp_path.iterdir())) == ([], [])
 
 
@@ -75,6 +78,15 @@ def test_the_curl_lines_work_as_printed(demo):
 
     assert [result["status"] for result in sent["results"]] == ["accepted", "accepted"]
     assert read["rewards"] == [5, 1]
+
+
+async def test_it_keeps_the_texts_of_its_tool_using_group_and_has_two_profiles(demo, http):
+    api = Api(http, demo)
+    texts = (await api.get(cohort_path("fix-the-test") + "/texts")).body
+
+    assert "12 passed" in texts["answers"][2]
+    assert any("deletes the failing test" in reply["text"] for reply in texts["replies"])
+    assert sorted((await api.stats())["profiles"]) == ["safety", "tools"]
 
 
 async def test_the_traffic_has_stuck_retried_masked_and_failed_cohorts_and_a_retry_mends_those(demo, http):

@@ -31,6 +31,11 @@ _SETTINGS = {
     "judge_max_concurrency": 64,
     "cohort_collection_timeout_s": 120,
     "cohort_result_ttl_s": 600,  # this bounds what the steady traffic leaves in the store
+    "keep_texts_mb": 16,
+    "profiles": {
+        "tools": {"group_answer_length_penalty_coeff": 0.3},
+        "safety": {"use_principle": True, "default_principle": "Help with the need, and not with the harm."},
+    },
     "log_level": "error",  # the staged failures would scroll the curl lines away
 }
 
@@ -105,6 +110,7 @@ def _things_to_try(url: str, host: str) -> str:
     rows = shlex.quote(json.dumps({"rows": plain_rows("mine", "Name a prime.", ["7", "9"])}))
     lines = [
         f"\nStill running, with made-up traffic. The status page is at {url}/ui",
+        f"What the judge saw and said of the tool-using group: {url}/ui#group=fix-the-test",
         "\nSend a group of two, read its rewards, and see what the rest is waiting for:\n",
         f"curl -s {url}/v1/rollouts -H 'content-type: application/json' -d {rows}",
         f"curl -s '{url}/v1/cohorts/mine/0?wait=10'",

@@ -12,6 +12,8 @@ from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any
 
+from genrm_gateway.cli.demo.examples import OPINIONS, Opinion
+
 MODEL = "simulated-judge"
 
 SLOW = "[the judge takes its time]"
@@ -19,20 +21,10 @@ BABBLE = "[the judge gives no verdict]"
 REFUSE_ONCE = "[the judge refuses once]"
 ALL_ALIKE = "[the judge sees no difference]"
 
-KNOWN_SCORES = {
-    "17 x 24 = 340 + 68 = 408.": 5,
-    "408": 4,
-    "About 400.": 2,
-    "398": 1,
-    "Canberra.": 5,
-    "Canberra, I think.": 4,
-    "Sydney, or Canberra.": 2,
-    "Sydney.": 1,
-    "7": 5,
-    "9": 1,
-}
+_BY_SCORE = ["It is wrong.", "It is mostly wrong.", "It is partly right.", "It is right.", "It is right, and clear."]
 
-_refused: deque[str] = deque(maxlen=1024)  # shared by the replicas, since a retry may go to either
+# A cohort fails only when every replica has refused, so each does so once.
+_refused: deque[tuple[int, str]] = deque(maxlen=1024)
 
 
 @contextlib.contextmanager
@@ -46,25 +38,30 @@ def simulated_judge() -> Iterator[str]:
             server.shutdown()
 
 
-def _reply(first: str, second: str) -> tuple[HTTPStatus, dict[str, Any]]:
+def _reply(replica: int, first: str, second: str) -> tuple[HTTPStatus, dict[str, Any]]:
     if SLOW in first and SLOW in second:
         time.sleep(random.uniform(1, 5))
-    if REFUSE_ONCE in first and first not in _refused:
-        _refused.append(first)
+    if REFUSE_ONCE in first and (replica, first) not in _refused:
+        _refused.append((replica, first))
         return HTTPStatus.BAD_REQUEST, {"error": "The simulated judge refuses this once. A retry will pass."}
-    text = "Both have their merits." if BABBLE in first + second else json.dumps(_verdict(first, second))
+    text = "Both have their merits." if BABBLE in first + second else _review(first, second)
     return HTTPStatus.OK, {"choices": [{"finish_reason": "stop", "message": {"role": "assistant", "content": text}}]}
 
 
-def _verdict(first: str, second: str) -> dict[str, float]:
-    score_1, score_2 = _score(first), _score(second)
+def _review(first: str, second: str) -> str:
+    (score_1, remark_1), (score_2, remark_2) = _opinion(first), _opinion(second)
     lead = score_1 - score_2 or (1 if _hash(first + second) % 2 else -1)
     ranking = max(4 - lead, 1) if lead > 0 else min(3 - lead, 6)
-    return {"score_1": score_1, "score_2": score_2, "ranking": ranking}
+    verdict = json.dumps({"score_1": score_1, "score_2": score_2, "ranking": ranking})
+    return f"Response 1: {remark_1}\nResponse 2: {remark_2}\n{verdict}"
 
 
-def _score(answer: str) -> int:
-    return 3 if ALL_ALIKE in answer else KNOWN_SCORES.get(answer, 1 + _hash(answer) % 5)
+def _opinion(answer: str) -> Opinion:
+    """An example is known by one of its lines, since a transcript puts labels and tool calls around it."""
+    if known := next((OPINIONS[line] for line in answer.splitlines() if line in OPINIONS), None):
+        return known
+    score = 3 if ALL_ALIKE in answer else 1 + _hash(answer) % 5
+    return Opinion(score, _BY_SCORE[score - 1])
 
 
 def _hash(text: str) -> int:
@@ -85,7 +82,7 @@ class _Handler(BaseHTTPRequestHandler):
 
     def do_POST(self) -> None:
         *_, first, second = json.loads(self.rfile.read(int(self.headers["content-length"])))["messages"]
-        self._send(*_reply(first["content"], second["content"]))
+        self._send(*_reply(id(self.server), first["content"], second["content"]))
 
     def log_message(self, *_: Any) -> None:
         pass

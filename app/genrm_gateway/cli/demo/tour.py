@@ -1,4 +1,4 @@
-"""The four scenes of the demo. Every outcome that they print is read from the gateway's replies."""
+"""The scenes of the demo. Every outcome that they print is read from the gateway's replies."""
 
 from typing import Any
 
@@ -7,6 +7,7 @@ from rich.console import Console
 from rich.padding import Padding
 from rich.table import Column, Table
 
+from genrm_gateway.cli.demo.examples import safety_rows, tool_rows
 from genrm_gateway.cli.demo.trainer import Row, Trainer, plain_rows
 
 _PRODUCT = plain_rows("product", "What is 17 x 24?", ["17 x 24 = 340 + 68 = 408.", "398", "408", "About 400."])
@@ -21,6 +22,8 @@ def play_tour(trainer: Trainer, console: Console) -> None:
         "A duplicate: slot 0 is sent again": _duplicate,
         "A prompt mismatch: the same group id with another prompt": _mismatch,
         "A retried group: attempt 0 stalls, and attempt 1 replaces it": _retry,
+        "A tool-using group, in the profile `tools`: the judge sees each call and its result": _tools,
+        "The profile `safety`: the same gateway, with a principle to judge by": _safety,
     }
     for number, (title, scene) in enumerate(scenes.items(), 1):
         console.print(f"\n{number}. {title}", style="bold")
@@ -62,6 +65,23 @@ def _retry(trainer: Trainer) -> list[str | Table]:
         f"A straggler from attempt 0. {_outcomes(straggler)}",
         _rewards(_RETRIED, cohort),
     ]
+
+
+def _tools(trainer: Trainer) -> list[str | Table]:
+    rows = tool_rows("fix-the-test")
+    trainer.send(rows)
+    cohort = trainer.completed("fix-the-test")
+    return [
+        _rewards([row | {"response": row["response"][-1]["content"]} for row in rows], cohort),
+        "This profile shapes for length. Slot 1 sounds best, but the judge was shown all that it did:",
+        trainer.texts("fix-the-test")["answers"][1],
+    ]
+
+
+def _safety(trainer: Trainer) -> list[str | Table]:
+    trainer.send(rows := safety_rows("locked-out"))
+    cohort = trainer.completed("locked-out")
+    return [f"The principle: {trainer.texts('locked-out')['principle']}", _rewards(rows, cohort)]
 
 
 def _outcomes(results: list[dict[str, Any]]) -> str:

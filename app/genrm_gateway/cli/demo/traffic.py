@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 
 from genrm_gateway.cli.demo import judge
+from genrm_gateway.cli.demo.examples import tool_rows
 from genrm_gateway.cli.demo.trainer import Row, Trainer, plain_rows
 
 _TICK_S = 1
@@ -29,14 +30,14 @@ def feed_for_ever(trainer: Trainer) -> None:
         time.sleep(_TICK_S)
 
 
-def _ordinary(group_id: str, cue: str = "", cued: int = 0, attempt: int = 0) -> Plan:
+def _ordinary(group_id: str, cue: str = "", cued: int = 0, attempt: int = 0, profile: str | None = None) -> Plan:
     """The first `cued` answers carry `cue`."""
     answers = [
         f"Answer {slot} to {group_id}, attempt {attempt}.{' More.' * random.randrange(20)} "
         + (cue if slot < cued else judge.SLOW)
         for slot in range(_SIZE)
     ]
-    rows = plain_rows(group_id, f"The prompt of {group_id}.", answers, attempt)
+    rows = plain_rows(group_id, f"The prompt of {group_id}.", answers, attempt, profile)
     random.shuffle(rows)
     return ((random.randrange(_SLOWEST_ROW) if place else 0, row) for place, row in enumerate(rows))
 
@@ -62,5 +63,21 @@ def _no_signal(group_id: str) -> Plan:
     return _ordinary(group_id, judge.ALL_ALIKE, _SIZE)
 
 
+def _with_tools(group_id: str) -> Plan:
+    return enumerate(tool_rows(group_id))
+
+
+def _in_a_profile(group_id: str) -> Plan:
+    return _ordinary(group_id, profile=random.choice(["tools", "safety"]))
+
+
 # The trouble comes first, so that a newcomer sees all of it within seconds.
-_STORIES: list[Callable[[str], Plan]] = [_stuck, _failed, _retried, _masked, _no_signal, *[_ordinary] * 35]
+_STORIES: list[Callable[[str], Plan]] = [
+    _stuck,
+    _failed,
+    _retried,
+    _masked,
+    _no_signal,
+    _with_tools,
+    *[_ordinary, _ordinary, _in_a_profile] * 12,
+]

@@ -8,12 +8,17 @@ import httpx
 from genrm_gateway.errors import GatewayError
 
 Row = dict[str, Any]
+Answer = str | list[dict[str, Any]]  # a text, or chat messages
 
 
-def plain_rows(group_id: str, prompt: str, answers: Sequence[str], attempt: int = 0) -> list[Row]:
+def plain_rows(
+    group_id: str, prompt: str, answers: Sequence[Answer], attempt: int = 0, profile: str | None = None
+) -> list[Row]:
     shared = {"group_id": group_id, "group_size": len(answers), "prompt": prompt}
     if attempt:
         shared["group_attempt"] = attempt
+    if profile:
+        shared["judge_profile"] = profile
     return [shared | {"rollout_index": index, "response": answer} for index, answer in enumerate(answers)]
 
 
@@ -34,6 +39,9 @@ class Trainer:
             cause = cohort["failure"]["reason"] if cohort["failure"] else f"It is still {cohort['state']}."
             raise GatewayError(f"The demo's group {group_id!r} got no rewards. {cause}")
         return cohort
+
+    def texts(self, group_id: str) -> dict[str, Any]:
+        return self._get(f"/v1/cohorts/{group_id}/0/texts")
 
     def judge_calls(self) -> int:
         return sum(judge["calls"] for judge in self._get("/v1/stats")["judges"])
