@@ -174,9 +174,9 @@ async def test_a_batch_with_too_many_rows_is_refused_before_any_is_read(api):
 
 
 async def test_kept_texts_show_what_the_judge_saw_and_each_thing_that_it_said(api_with, api, judge):
-    keeping = api_with(keep_texts_mb=1)
+    keeping = api_with(keep_texts_mb=1, use_principle=True, default_principle="Be brief.")
     await judge.set(script=["no idea \ud83d"], always=(said := f"Both are fine. {verdict_text(3, 4, 4)}"))
-    await keeping.submit(plain(group := "a/0/texts", ["<think>Hm.</think>7", "9"], principle="Be brief."))
+    await keeping.submit(plain(group := "a/0/texts", ["<think>Hm.</think>7", "9"]))
     await keeping.cohort(group, wait=30)
     texts = (await keeping.get(f"{cohort_path(group)}/texts")).body
     assert (texts["conversation"][0]["content"], texts["answers"]) == ("Name a prime.", ["7", "9"])

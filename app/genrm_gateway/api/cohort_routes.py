@@ -14,7 +14,7 @@ from genrm_gateway.api.openapi import takes
 from genrm_gateway.api.requests import MIB, TheGateway, UntilDisconnect, read_body
 from genrm_gateway.api.schemas import Batch, BatchResults, CohortDetail, CohortPage, CohortTexts, GroupDetail
 from genrm_gateway.cohorts.intake import Admission
-from genrm_gateway.cohorts.views import detail, kept_replies, shown_texts, summary
+from genrm_gateway.cohorts.views import detail, kept_texts, summary
 from genrm_gateway.errors import BodyTooLarge, InvalidRequest, InvalidRow, NotFound, TextsNotKept
 from genrm_gateway.rollouts.codec import split, split_list, whole_text
 from genrm_gateway.rollouts.identity import MAX_COUNT
@@ -79,9 +79,7 @@ async def get_texts(gateway: TheGateway, group_id: GroupId, attempt: Attempt) ->
     cohort, stored = await gateway.queries.texts(group_id, attempt)
     items = len(stored) + sum(map(len, stored.values())) // 1000
     try:
-        return json_response(
-            await encoded(lambda: shown_texts(cohort, stored) | {"replies": kept_replies(stored)}, items)
-        )
+        return json_response(await encoded(lambda: kept_texts(cohort, stored), items))
     except Unreadable as error:
         raise TextsNotKept(f"keep_texts_mb has kept the texts, but this release cannot read {error}.") from None
 

@@ -280,7 +280,7 @@ class CohortTexts(BaseModel):
     )
 
     conversation: list[Message]
-    principle: str | None = Field(description="The row's own.")
+    principle: str | None = Field(description="The one that the judge was given, if any.")
     baseline_response: str | None
     reference: str | None
     rubric: list[RubricItem]

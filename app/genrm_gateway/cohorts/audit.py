@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from genrm_gateway import metrics
-from genrm_gateway.cohorts.views import detail, in_gyms_words, shown_texts
+from genrm_gateway.cohorts.views import detail, in_gyms_words, stored_texts
 from genrm_gateway.errors import CannotStart
 from genrm_gateway.judge.cohort_calls import JudgeReply
 from genrm_gateway.rollouts.codec import encode
@@ -83,7 +83,7 @@ def _entry(record: CohortRecord, replies: list[JudgeReply]) -> dict[str, Any]:
     entry = detail(record) | {"model": record.cohort.model}
     if "prompt" in (stored := as_dict(record.stored_texts)):
         with contextlib.suppress(Unreadable):
-            texts = shown_texts(record.cohort, stored)
+            texts = stored_texts(record.cohort, stored)
             entry |= {"prompt": texts.pop("conversation")} | texts
     return entry | {"judge_replies": list(map(_reply, replies))}
 

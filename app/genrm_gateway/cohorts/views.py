@@ -8,8 +8,9 @@ import msgspec
 
 from genrm_gateway.cohorts.failures import failure
 from genrm_gateway.errors import with_quote
+from genrm_gateway.judge.apis import Question
 from genrm_gateway.scoring.calls import Call, Judgment
-from genrm_gateway.store.records import Cohort, CohortRecord, KeptReply, parse_answers, parse_prompt
+from genrm_gateway.store.records import Cohort, CohortRecord, KeptReply, parse_answers, parse_prompt, parse_rules
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
@@ -80,8 +81,8 @@ def in_gyms_words(call: Call) -> dict[str, Any]:
     return {"response_i": first, "response_j": second, "judge_idx": call.pass_index}
 
 
-def shown_texts(cohort: Cohort, stored: Mapping[str, str]) -> dict[str, Any]:
-    """What the judge was shown. Raises Unreadable."""
+def stored_texts(cohort: Cohort, stored: Mapping[str, str]) -> dict[str, Any]:
+    """The principle is the row's own, whether or not it was used. Raises Unreadable."""
     prompt, answers = parse_prompt(stored["prompt"]), parse_answers(stored)
     return {
         "conversation": prompt.conversation,
@@ -93,12 +94,13 @@ def shown_texts(cohort: Cohort, stored: Mapping[str, str]) -> dict[str, Any]:
     }
 
 
-def kept_replies(stored: Mapping[str, str]) -> list[KeptReply]:
-    """By call, and within a call in the order in which they came."""
-    replies = [
-        msgspec.json.decode(stored[name], type=KeptReply) for name in sorted(stored) if name.startswith("reply:")
-    ]
-    return sorted(replies, key=lambda reply: (reply.pass_index, reply.slots))
+def kept_texts(cohort: Cohort, stored: Mapping[str, str]) -> dict[str, Any]:
+    """What the judge was shown and what it said. Replies go by call, and within a call by time. Raises Unreadable."""
+    rules = parse_rules(stored["rules"], of_format_1=cohort.reading is None)
+    principle = Question(rules, cohort.model, parse_prompt(stored["prompt"]), (), Call((), 0)).principle
+    replies = [msgspec.json.decode(stored[key], type=KeptReply) for key in sorted(stored) if key.startswith("reply:")]
+    replies.sort(key=lambda reply: (reply.pass_index, reply.slots))
+    return stored_texts(cohort, stored) | {"principle": principle or None, "replies": replies}
 
 
 def timestamp(microseconds: int | None) -> str | None:
