@@ -13,7 +13,7 @@ export function callsSection(cohort, texts, view) {
   const unfinished = [...replies.values()].map(([{ slots, pass }]) => ({ slots, pass, scores: null, ranking: null }));
   const calls = [...new Map([...unfinished, ...cohort.judgments].map((call) => [keyOf(call), call])).values()]
     .filter(({ slots }) => view.slot === null || slots.includes(view.slot))
-    .sort((a, b) => a.pass - b.pass || keyOf(a).localeCompare(keyOf(b), "en", { numeric: true }));
+    .sort((a, b) => a.pass - b.pass || a.slots[0] - b.slots[0] || a.slots.at(-1) - b.slots.at(-1));
   const more = calls.length > view.calls && button("Show more", "showMore", { list: "calls" });
   return el(
     "section.calls",

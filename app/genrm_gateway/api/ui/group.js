@@ -2,8 +2,7 @@
 
 import { answersSection } from "./answers.js";
 import { callsSection } from "./calls.js";
-import { actionButton, notice, profileChip, retryButton, slotStrip, stateBadge } from "./cohorts.js";
-import { timeLeft, waitsFor } from "./cohorts.js";
+import { actionButton, notice, profileChip, retryButton, slotStrip, stateBadge, timeLeft, waitsFor } from "./cohorts.js";
 import { byId, el, show, tab } from "./dom.js";
 import { readTexts } from "./gateway.js";
 import { promptSection } from "./texts.js";

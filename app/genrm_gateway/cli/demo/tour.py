@@ -22,7 +22,7 @@ def play_tour(trainer: Trainer, console: Console) -> None:
         "A duplicate: slot 0 is sent again": _duplicate,
         "A prompt mismatch: the same group id with another prompt": _mismatch,
         "A retried group: attempt 0 stalls, and attempt 1 replaces it": _retry,
-        "A tool-using group, in the profile `tools`: the judge sees each call and its result": _tools,
+        "A tool-using group, in the profile `tools`: the judge sees calls and results": _tools,
         "The profile `safety`: the same gateway, with a principle to judge by": _safety,
     }
     for number, (title, scene) in enumerate(scenes.items(), 1):
