@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from genrm_gateway.scoring.calls import Judgment
-from tests.scoring.cohort import FIT, OVERFLOW, PLANS, listed, score, scripted
+from tests.scoring.cohort import FIT, OVERFLOW, PLANS, UNUSABLE, listed, score, scripted
 
 QUALITY = {"a": 4.5, "b": 4.5, "c": 1.0, "d": 2.25, "e": 3.0, "f": 1.5, "g": 3.75, "h": 2.0, "baseline": 3.0}
 
@@ -76,6 +76,12 @@ def test_the_fit_allows_for_whom_an_answer_met():
     result = score("abcdef", relative(quality), **FIT)
     assert result.scores[1] < result.scores[4] and result.base_scores[1] > result.base_scores[4]
     assert statistics.fmean(result.base_scores.values()) == pytest.approx(statistics.fmean(result.scores.values()))
+
+
+def test_two_twins_scores_are_too_few_to_prove_a_huge_position_bias():
+    replies = iter([Judgment((4, 5, 2, 4, 1)), UNUSABLE])
+    result = score("abbcc", lambda _: next(replies), judge_api="chat", answers_per_call=8, views_per_answer=2, **FIT)
+    assert result.rewards == pytest.approx(result.scores, abs=0.25)
 
 
 def test_the_ranking_decides_between_equal_scores():

@@ -11,7 +11,7 @@ Twins share one unknown. It is plain Python, so that no server process has to lo
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import NamedTuple
 
 from genrm_gateway.scoring.calls import BASELINE, EVEN_RANKING, Call, Judgment
@@ -72,16 +72,13 @@ def _ranking_scale(judgments: Collection[Judgment]) -> float:
 
 def _fit(blocks: list[_Block], copies: list[int]) -> list[float]:
     """The qualities of the answers, which have so many slots each, then the baseline's, then the position bonus."""
-    noise, sees_position = _noise(blocks)
+    noise, position_penalty = _noise_and_position_penalty(blocks)
     level_spread = mean([sum(block.scores) ** 2 / len(block.scores) for block in blocks])
     distrust = 1 - level_spread / noise if level_spread < noise else 0.0
     penalties = [distrust * _RIDGE * weight for weight in _ridge_weights(blocks, copies)]
-    penalties += [0.0, noise / _POSITION_BONUS_VARIANCE]
-
-    # The normal equations, by row. Levels are taken out of the squared error as far as they are distrusted.
-    position = len(penalties) - 1
-    rows = [defaultdict(float, {row: penalty}) for row, penalty in enumerate(penalties)]
-    targets = [0.0] * len(rows)
+    rows = [defaultdict(float, {row: each}) for row, each in enumerate([*penalties, 0.0, position_penalty or 0.0])]
+    targets, position = [0.0] * len(rows), len(rows) - 1
+    # The normal equations. Levels are taken out of the squared error as far as they are distrusted.
     for block in blocks:
         share = distrust / len(block.scores)
         level = share * sum(block.scores)
@@ -91,7 +88,7 @@ def _fit(blocks: list[_Block], copies: list[int]) -> list[float]:
             targets[unknown] += score - level
             for other in block.unknowns if share else ():
                 row[other] -= share
-            if sees_position:
+            if position_penalty is not None:
                 row[position] += earliness
                 rows[position][unknown] += earliness
                 rows[position][position] += earliness**2
@@ -99,27 +96,39 @@ def _fit(blocks: list[_Block], copies: list[int]) -> list[float]:
     return solve(rows, targets)
 
 
-def _noise(blocks: list[_Block]) -> tuple[float, bool]:
-    """The variance of one answer's scores that position does not explain, and whether position can be measured.
+def _noise_and_position_penalty(blocks: list[_Block]) -> tuple[float, float | None]:
+    """The variance of one answer's scores that position does not explain, and the ridge penalty on the position bonus.
 
-    It cannot where each answer keeps to one position, or there are too few calls. Its bonus would then take the credit
-    for real differences.
+    There is no such bonus (None) where each answer keeps to one position, or there are too few calls: it would take the
+    credit for real differences.
     """
     views: defaultdict[int, list[tuple[float, float]]] = defaultdict(list)
     for block in blocks:
         for unknown, score, earliness in zip(*block, strict=True):
             views[unknown].append((score, earliness))
-    of_scores = of_positions = of_both = 0.0  # sums of squares and products about each answer's own means
-    for own in views.values():
-        mean_score, mean_earliness = (sum(values) / len(own) for values in zip(*own, strict=True))
-        for score, earliness in own:
+    all_views = [view for own in views.values() for view in own]
+    repeats = len(all_views) - len(views)
+    of_scores, of_positions, of_both = _sums_of_squares(views.values())
+    if repeats < 2 or of_positions < 1e-9:
+        return of_scores / max(repeats, 1), None
+    unexplained = max(0.0, of_scores - of_both**2 / of_positions)
+    # A few repeats may fit a huge bonus by chance, so the spread of all scores counts as one more of them. The penalty
+    # is thus zero only for a judge that goes by position alone.
+    of_scores, of_positions, of_both = _sums_of_squares([all_views])
+    spread = max(0.0, of_scores - of_both**2 / of_positions) / len(all_views)
+    return unexplained / (repeats - 1), (unexplained + spread) / repeats / _POSITION_BONUS_VARIANCE
+
+
+def _sums_of_squares(groups: Iterable[list[tuple[float, float]]]) -> tuple[float, float, float]:
+    """Of scores, of earliness, and of their products, each about the means of its own group."""
+    of_scores = of_positions = of_both = 0.0
+    for views in groups:
+        mean_score, mean_earliness = (sum(values) / len(views) for values in zip(*views, strict=True))
+        for score, earliness in views:
             of_scores += (score - mean_score) ** 2
             of_positions += (earliness - mean_earliness) ** 2
             of_both += (score - mean_score) * (earliness - mean_earliness)
-    repeats = sum(len(own) - 1 for own in views.values())
-    if repeats > 1 and of_positions > 1e-9:
-        return max(0.0, of_scores - of_both**2 / of_positions) / (repeats - 1), True
-    return of_scores / max(repeats, 1), False
+    return of_scores, of_positions, of_both
 
 
 def _ridge_weights(blocks: list[_Block], copies: list[int]) -> list[float]:
