@@ -6,6 +6,7 @@ import re
 from playwright.async_api import expect
 from redis.asyncio import Redis
 
+from genrm_gateway.findings import Note, Snapshot, report
 from tests.rig.browser import card, refresh
 from tests.rig.http import cohort_path, until
 from tests.rig.judge import ring_rewards, verdict_text
@@ -98,6 +99,18 @@ async def test_refused_rows_are_shown_as_the_cause_of_a_wait(page, api):
 
     await expect(card(page, "Policy")).to_contain_text("Rows are refused")
     await expect(page.locator("#findings")).to_contain_text("prompt_mismatch")
+
+
+async def test_a_silent_judge_shows_how_long_it_has_been_silent(page, api):
+    """A real silence takes a minute to be noted, so this one is put into the gateway's reply."""
+    silence = Snapshot(0, {}, None, [], "", None, [Note("judge_silent", None, 0, "95")], [])
+    stats = await api.stats() | report(silence).model_dump(exclude={"signs"})
+    await page.route("**/v1/stats", lambda route: route.fulfill(json=stats))
+    await page.goto(f"{api.url}/ui")
+
+    await expect(card(page, "Judge")).to_have_class(re.compile("warning"))
+    await expect(page.locator("#findings")).to_contain_text("has answered none for 1m 35s")
+    await expect(page).to_have_title("Judge: Silent for 1m 35s · genrm-gateway")
 
 
 async def test_a_thousand_waiting_cohorts_are_drawn_a_page_at_a_time(page, api):

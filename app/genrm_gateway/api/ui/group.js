@@ -103,7 +103,7 @@ function drawResults(cohort, rules) {
   const calls = (cohort.judgments.length > 0 || texts?.replies.length > 0) && callsSection(cohort, texts, view);
   show(
     "results",
-    texts ? promptSection(texts, rules, view.expanded) : whyNone && el("p.quiet.text", {}, printable(whyNone)),
+    texts ? promptSection(texts, view.expanded) : whyNone && el("p.quiet.text", {}, printable(whyNone)),
     el("div.sides", { "data-key": key }, answers, calls),
   );
 }

@@ -16,10 +16,10 @@ export function textBox(text, key, expanded) {
   return box(printableLines(text.slice(0, half)), gap, printableLines(text.slice(-half)));
 }
 
-export function promptSection(texts, rules, expanded) {
+export function promptSection(texts, expanded) {
   const parts = [
     ...texts.conversation.map(({ role, content }) => [role, content]),
-    [rules.use_principle ? "principle" : "principle, ignored", texts.principle],
+    ["principle", texts.principle],
     ["reference", texts.reference],
     ["rubric", texts.rubric?.length ? texts.rubric.map(criterion).join("\n") : null],
     ["baseline", texts.baseline_response],
