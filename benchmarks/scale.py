@@ -9,7 +9,7 @@ import sys
 import time
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from benchmarks.scenarios import HISTORY, LANES, STEP, cpu_ms_a_row
 from benchmarks.workload import SIZE, TRAINING_TOKENS, Bench, Cohorts, bench, check, in_lanes
@@ -21,6 +21,7 @@ from tests.rig.rows import new_id, plain
 
 WAITING_MEMORY_MB = 1024
 MOST_MEMORY_MB = WAITING_MEMORY_MB + 500
+KEEP_TEXTS_MB = 16
 
 
 def gateway(redis: Process | None = None, **settings: Any) -> Any:
@@ -109,6 +110,44 @@ async def flat_status() -> bool:
     return all([report(f"Ratio for {path}", costs[path, 100_000] / costs[path, 1000], 2) for path in paths])  # noqa: C419
 
 
+async def kept_texts() -> bool:
+    """Redis's memory after 8,192 rows of 3 KB, judged in 4 KB each, with keep_texts_mb at 16 and at 0"""
+    kept, off = await _redis_use(KEEP_TEXTS_MB, reasoning=4000), await _redis_use(0, reasoning=4000)
+    terse = await _redis_use(0, reasoning=0)
+    report("On: cohorts whose texts are kept", kept.cohorts_with_texts)
+    report("On: bytes sent to Redis a row", kept.bytes_a_row)
+    report("Off: bytes sent to Redis a row", off.bytes_a_row)
+    within = [
+        report("On: MEMORY USAGE of the texts' keys, MiB", kept.texts_mb, KEEP_TEXTS_MB),
+        report("On: used_memory_dataset, less that when off, MiB", kept.data_mb - off.data_mb, KEEP_TEXTS_MB),
+        report("Off: MEMORY USAGE of the texts' keys, MiB", off.texts_mb, 0),
+        report("Off: bytes sent, as a ratio to a terse judge's", off.bytes_a_row / terse.bytes_a_row, 1.02),
+    ]
+    return all(within)
+
+
+class _RedisUse(NamedTuple):
+    data_mb: float
+    texts_mb: float
+    cohorts_with_texts: int
+    bytes_a_row: float
+
+
+async def _redis_use(keep_texts_mb: float, reasoning: int) -> _RedisUse:
+    with processes.redis() as redis:
+        async with gateway(redis, keep_texts_mb=keep_texts_mb) as on:
+            await on.judge.set(reasoning="x" * reasoning)
+            work, tags = Cohorts(on), [new_id() for _ in range(STEP)]
+            await in_lanes(LANES, work.verify, tags)
+            sent = client(redis).info("stats")["total_net_input_bytes"]
+            statuses = [(await on.server.get(f"/v1/cohorts/{tag}/0/texts")).status for tag in tags]
+        admin = client(redis)
+        text_keys = [key for kind in ("texts:", "old_texts:", "kept") for key in admin.keys(f"*}}:{kind}*")]
+        texts = sum(admin.memory_usage(key, samples=0) for key in text_keys)
+        used = admin.info("memory")["used_memory_dataset"]
+    return _RedisUse(used / 2**20, texts / 2**20, statuses.count(200), sent / (STEP * SIZE))
+
+
 def _lone_rows(count: int) -> Iterator[list[dict[str, Any]]]:
     for _ in range(count // 500):
         yield [row for _ in range(500) for row in plain(new_id(), ["An answer."])]
@@ -122,7 +161,7 @@ async def _cpu_ms_a_request(on: Bench, path: str, requests: int = 400) -> float:
 
 
 def main() -> int:
-    by_name = {part.__name__: part for part in (large_rows, many_rows, flat_cost, flat_status)}
+    by_name = {part.__name__: part for part in (large_rows, many_rows, flat_cost, flat_status, kept_texts)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=by_name, default=list(by_name), help="parts to run")
     missed = 0
