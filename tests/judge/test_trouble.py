@@ -2,6 +2,7 @@
 
 import asyncio
 import base64
+import re
 
 import pytest
 
@@ -101,16 +102,21 @@ async def test_serve_starts_while_the_judge_is_down_and_learns_its_model_later(h
             assert {request["model"] for request in (await JudgeControl(http, late).seen())["requests"]} == {"judge"}
 
 
-@pytest.mark.parametrize("in_url", [False, True])
-async def test_the_judges_secret_is_sent_and_never_shown(own_gateway, judge, in_url):
-    url = judge.url.replace("//", "//user:hunter2@")
-    api = own_gateway(**{"judge_urls": [f"{url}/v1"]} if in_url else {"judge_api_key": "hunter2"})
-    header = f"Basic {base64.b64encode(b'user:hunter2').decode()}" if in_url else "Bearer hunter2"
-    await judge.set(always={"status": 401, "body": f"Bad key hunter2 in {header}, for: Name a prime."})
+async def test_the_judges_secrets_reach_no_reply_metric_or_log(own_gateway, judge):
+    urls = [f"{judge.url}/v1?key=hunter2", judge.url.replace("//", "//user:hunter2@")]
+    api, login = own_gateway(judge_urls=urls, judge_api_key="hunter2"), base64.b64encode(b"user:hunter2").decode()
+    await judge.set(always={"status": 401, "body": f"Bad key hunter2 or {login}, for: Name a prime."})
     shown = str([await api.scored("ab"), await api.stats(), await api.get("/metrics")]) + api.process.log()
-    assert (await judge.seen())["requests"][0]["authorization"] == header
-    assert ["judge_api_key" in shown, "hunter2" in shown, header.split()[1] in shown] == [True, False, False]
+    sent = {request["authorization"] for request in (await judge.seen())["requests"]}
+    assert sent == {"Bearer hunter2", f"Basic {login}"}
+    assert ["judge_api_key" in shown, "hunter2" in shown, login in shown] == [True, False, False]
     assert "Name a prime." not in api.process.log()
+
+
+async def test_a_filtered_call_is_left_out_and_counted(api, judge):
+    await judge.set(always=FIVES, when={"b": {"status": 400, "body": '{"error": {"code": "content_filter"}}'}})
+    assert (await api.scored("abcd"))["rewards"] == [5, None, 5, 5]
+    assert re.search(r'genrm_judge_errors_total\{[^}]*kind="filtered"\} [1-9]', str(await api.get("/metrics")))
 
 
 @pytest.mark.parametrize("script", [{"always": 503}, {"hold": True}])
