@@ -119,6 +119,7 @@ def shaped(row):
     ("row", "prompt", "response"),
     [
         ({"messages": [ASK, SAY, ASK, SAY, SAY], "prompt": "q"}, [ASK, SAY, ASK], [SAY, SAY]),
+        ({"messages": [ASK | {"role": "User "}, SAY]}, [ASK], [SAY]),
         ({"messages": [ASK], "completion": "a"}, [ASK], "a"),
         ({"messages": [ASK, SAY], "prompt": "q", "response": "b"}, "q", "b"),
         ({"prompt": [ASK], "completion": SAY, "response": None}, [ASK], [SAY]),

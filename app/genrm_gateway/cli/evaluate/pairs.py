@@ -5,7 +5,14 @@ from typing import Any
 
 from genrm_gateway.cli.score.gateway import ChosenGateway, RemoteProfile
 from genrm_gateway.cli.score.rows import read_as_gateway
-from genrm_gateway.cli.score.shapes import PER_ANSWER_COLUMNS, Columns, as_response, role_of, with_prompt
+from genrm_gateway.cli.score.shapes import (
+    PER_ANSWER_COLUMNS,
+    Columns,
+    as_response,
+    role_of,
+    with_plain_roles,
+    with_prompt,
+)
 from genrm_gateway.cli.score.source import Place
 from genrm_gateway.errors import CannotStart, InvalidRow
 from genrm_gateway.rollouts.answer import Answer
@@ -46,7 +53,7 @@ def rows_of(columns: Columns) -> tuple[Columns, Columns]:
     for name in ("chosen", "rejected"):
         if not isinstance(columns.get(name), str | list | dict):
             raise InvalidRow(f"The row needs {name}, as text or a list of messages.")
-    chosen, rejected = as_response(columns["chosen"]), as_response(columns["rejected"])
+    chosen, rejected = (with_plain_roles(as_response(columns[name])) for name in ("chosen", "rejected"))
     row = {name: value for name, value in columns.items() if name not in PER_ANSWER_COLUMNS}
     if shared := _shared_start(chosen, rejected):
         row = with_prompt(row, _prompt(_as_messages(row.get("prompt")), chosen[:shared]))
@@ -84,7 +91,7 @@ def _as_messages(prompt: Any) -> list[Any]:
 def _subset(value: Any) -> str | None:
     if isinstance(value, list | dict):
         raise InvalidRow("subset must be one name. Give text, or leave it out.")
-    return None if value in (None, "") else whole_text(str(value))
+    return None if value is None else whole_text(str(value)).strip() or None
 
 
 def _length(answer: Answer) -> int:

@@ -79,6 +79,13 @@ def role_of(message: Any) -> str | None:
     return role.strip().lower() if isinstance(role, str) else None
 
 
+def with_plain_roles(messages: Any) -> Any:
+    """So that "User" and "user" make the same prompt."""
+    if not isinstance(messages, list):
+        return messages
+    return [message | {"role": role} if (role := role_of(message)) else message for message in messages]
+
+
 def _split_messages(columns: Columns) -> tuple[list[Any] | None, list[Any]]:
     """The messages up to the last user message, and those after it."""
     messages = columns.get("messages")
@@ -86,7 +93,7 @@ def _split_messages(columns: Columns) -> tuple[list[Any] | None, list[Any]]:
         return None, []
     roles = [role_of(message) for message in messages] if isinstance(messages, list) else []
     if "user" in roles:
-        end = len(roles) - roles[::-1].index("user")
+        messages, end = with_plain_roles(messages), len(roles) - roles[::-1].index("user")
         return messages[:end], messages[end:]
     if columns.keys() & {"response", "completion", "output", "responses", "completions"}:
         return None, []
