@@ -301,15 +301,18 @@ async def test_nothing_is_scored_while_the_judges_model_is_unknown(own_gateway, 
     assert not any((await api.stats())["cohorts"].values())
 
 
-async def test_a_gateway_that_comes_back_with_other_settings_stops_the_run(own_gateway, judge, file):
-    api = own_gateway()
+async def test_a_gateway_that_comes_back_with_other_settings_stops_the_run_and_loses_only_what_they_touch(
+    own_gateway, judge, file
+):
+    api = own_gateway(profiles={"steady": {"answer_bonus": 0}})
+    file.write_text(lines(plain() + [row | {"judge_profile": "steady"} for row in plain()]))
     await judge.set(hold=True)
     with started(file, "--url", api.url) as process:
-        await judge.until(in_flight=4)
+        await judge.until(in_flight=8)
         api.process.stop()
         api.process.env["GENRM_ANSWER_BONUS"] = "1"
         api.process.start()
         out, errors = await asyncio.to_thread(process.communicate)
     assert (process.returncode, out) == (1, "")
     assert "settings or model changed" in errors
-    assert (await api.get("/v1/cohorts")).body["cohorts"] == []
+    assert [left["judge_profile"] for left in (await api.get("/v1/cohorts")).body["cohorts"]] == ["steady"]
