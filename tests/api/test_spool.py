@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from genrm_gateway.api.spool import HeldBytes, Spool
 from tests.rig import processes
-from tests.rig.http import Api, rewards, until
+from tests.rig.http import Api, cohort_path, rewards, until
 from tests.rig.rows import cohort, expected
 
 MIB = 2**20
@@ -92,6 +92,22 @@ async def test_large_replies_come_whole_on_a_connection_that_is_used_again(api_w
         replies = await api.verify_all(rows)
         assert rewards(replies) == expected(rows)
         assert [reply.body["response"] for reply in replies] == [row["response"] for row in rows]
+    await until_nothing_is_held(api)
+
+
+@pytest.mark.parametrize("size", [80_000, 400_000])
+async def test_a_client_that_goes_after_a_large_row_frees_it(api, size):
+    (await api.park(*padded(cohort()[:1], size)))[0].cancel()
+    await until_nothing_is_held(api)
+
+
+async def test_an_unread_reply_of_another_route_waits_in_a_file_too(api_with):
+    api, texts = api_with(waiting_memory_mb=0, keep_texts_mb=32), [letter * 5 * MIB for letter in "ab"]
+    reader = await LateReader.send(api, {}, f"GET {cohort_path((await api.scored(texts))['group_id'])}/texts")
+    await until(reader.reply_has_begun)
+    in_memory, in_files = await held(api)
+    assert (in_memory < MIB, in_files > 10 * MIB) == (True, True)
+    assert (await reader.read())["answers"] == texts
     await until_nothing_is_held(api)
 
 
