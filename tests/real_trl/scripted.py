@@ -90,15 +90,26 @@ def collect_async():
     )
     worker.start()
     try:
-        groups = {}  # by the worker's group id, for the first pass through the dataset
-        while (sample := worker.rollout_buffer.get(timeout=120)).group_id < len(task["examples"]):
-            groups.setdefault(sample.group_id, {})[str(sample.completion)] = sample  # a rollout may be several samples
+        groups = first_pass(worker.rollout_buffer)
     finally:
         worker.stop()
-    samples = [list(group.values()) for group in groups.values()]
-    rewards = [[sample.metrics["reward_trained"] for sample in group] for group in samples]
-    completions = [[sample.completion for sample in group] for group in samples]
-    return {"groups": list(map(described, (group[0].prompt for group in samples), completions, rewards))}
+    return {
+        "groups": [
+            described(group[0].prompt, [s.completion for s in group], [s.metrics["reward_trained"] for s in group])
+            for group in groups
+        ]
+    }
+
+
+def first_pass(buffer):
+    """The samples of the groups that are not dropped, one for each rollout. The worker repeats the dataset for ever."""
+    groups = {number: {} for number in range(len(task["examples"]))}
+    while any(len(group) < SIZE for group in groups.values()):
+        if isinstance(sample := buffer.get(timeout=120), int):  # the id of a dropped group
+            groups.pop(sample, None)
+        elif sample.group_id in groups:
+            groups[sample.group_id][str(sample.completion)] = sample
+    return [list(group.values()) for group in groups.values()]
 
 
 if __name__ == "__main__":

@@ -10,7 +10,8 @@ async def test_every_rollout_of_both_managers_gets_its_own_reward(api_with, judg
     api = api_with(api_key="secret", **policy.GATEWAY_SETTINGS)
     await judge.set(**policy.JUDGE_SCRIPT)
     script = Path(__file__).with_name("drive.py")
-    result, log = await run_on_scripted_policy(script, tmp_path, api.url, GENRM_API_KEY="secret")
+    variables = {"GENRM_API_KEY": "secret", "HOME": str(tmp_path)}  # Ray writes to the home folder
+    result, log = await run_on_scripted_policy(script, tmp_path, api.url, **variables)
 
     assert result.pop("wrong_url") == "not_found"
     sizes = {name: [len(group["rewards"]) for group in groups] for name, groups in result.items()}
