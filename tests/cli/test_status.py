@@ -107,7 +107,8 @@ async def test_escapes_and_markup_in_an_id_or_a_reason_stay_text(api, judge, sta
     spelled_out = r"\x1b]0;title\x07\x1b[2J\x9b31m\u202e" + MARKUP
 
     assert f"{spelled_out}\\nwaits policy" in status()
-    assert f"It said: {spelled_out}" in status(group)
+    assert f"Group {spelled_out}" in status(group)
+    assert MARKUP in status(group).split("It said: ")[1]
     for printed in (status(), status(group), status("--json"), status("--json", group)):
         assert printed.replace("\n", "").isprintable()
 

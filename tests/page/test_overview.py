@@ -142,7 +142,7 @@ async def test_a_full_store_shows_on_every_load_whichever_worker_answers(page, o
     api = own_gateway(redis, workers=4)
     async with Redis.from_url(redis.url) as client:
         await client.config_set("maxmemory", 1)
-    assert (await api.post("/v1/rollouts", {"rows": plain("g", ["a", "b"])})).status in (200, 503)
+    waiting_for_room = asyncio.create_task(api.submit(plain("g", ["a", "b"])))
 
     async def full_twelve_times():
         readings = [await api.get("/v1/stats", headers={"connection": "close"}) for _ in range(12)]
@@ -153,6 +153,11 @@ async def test_a_full_store_shows_on_every_load_whichever_worker_answers(page, o
     for _ in range(4):
         await page.goto(f"{api.url}/ui")
         assert await card(page, "Store").locator("strong").text_content() == "Full"
+
+    async with Redis.from_url(redis.url) as client:
+        await client.config_set("maxmemory", 0)
+    await waiting_for_room
+    await expect(card(page, "Store").locator("strong")).to_have_text("Up")
 
 
 async def test_it_tells_a_dead_judge_from_a_dead_store_and_a_dead_gateway(page, own_gateway, redis, judge):
