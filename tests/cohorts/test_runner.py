@@ -8,6 +8,9 @@ import pytest
 from genrm_gateway.cohorts import runner
 from genrm_gateway.cohorts.dispatcher import Dispatcher
 from genrm_gateway.cohorts.leased_cohort import LeasedCohort
+from genrm_gateway.cohorts.placement import Placement
+from genrm_gateway.cohorts.profiles import Profiles
+from genrm_gateway.errors import JudgeFailed
 from genrm_gateway.judge.judges import Judges
 from genrm_gateway.judge.transport import HttpTransport
 from tests.conftest import QUICK
@@ -15,7 +18,7 @@ from tests.rig.http import until
 from tests.rig.judge import ring_rewards
 from tests.rig.rows import plain
 
-pytestmark = pytest.mark.timeout(60)
+pytestmark = pytest.mark.timeout(45)
 
 
 class Bench:
@@ -45,6 +48,12 @@ class Bench:
     async def rewards(self):
         cohort = await self.store.cohort("g")
         return cohort.result.rewards if cohort.result else cohort.reason
+
+    async def until_begun(self):
+        async def has_begun():
+            return (await self.store.cohort("g")).started
+
+        await until(has_begun)
 
     async def until_stored(self, count):
         async def stored():
@@ -117,11 +126,7 @@ async def test_a_refused_judgment_tells_its_holder_that_the_cohort_has_ended(ben
     await judge.set(hold=True)
     await (bench := await bench_with(judge_max_concurrency=1)).store.fill("g", "abcd")
     _, holding = await bench.hold_next()
-
-    async def has_begun():
-        return (await bench.store.cohort("g")).started
-
-    await until(has_begun)
+    await bench.until_begun()
     await judge.until(in_flight=1)
     await bench.store.groups.change("cancel", "g", 0)
     await judge.set(hold=True)  # this answers the one open call, and holds the next
@@ -169,6 +174,59 @@ async def test_trouble_that_began_before_the_last_row_and_ends_after_it_is_asked
     assert await bench.rewards() == ring_rewards("abc")
 
 
+async def test_a_model_search_that_began_before_the_last_row_and_fails_after_it_is_made_again(bench_with, monkeypatch):
+    bench, rows = await bench_with(judge_start="eager"), plain("g", "abc")
+    judge, searching, may_fail = bench.judges[None], asyncio.Event(), asyncio.Event()
+
+    async def fails_once(*_):
+        monkeypatch.undo()
+        searching.set()
+        await may_fail.wait()
+        raise JudgeFailed("No replica named a model.")
+
+    monkeypatch.setattr(judge, "find_model", fails_once)
+    for row in rows[:2]:
+        await bench.store.submit(row)
+    held, holding = await bench.hold_next()
+    await searching.wait()
+    await bench.store.submit(rows[2])
+    held.refresh()
+    await until(lambda: len(held._content.answers) == 3)
+    may_fail.set()
+    await holding
+    assert await bench.rewards() == ring_rewards("abc")
+
+
+async def test_a_process_that_claims_a_cohort_again_cuts_off_the_calls_of_its_own_lease_from_before(bench_with, judge):
+    await judge.set(hold=True)
+    await (bench := await bench_with()).store.fill("g", "abcd")
+    dispatcher = bench.dispatch()
+    await judge.until(calls=4)
+    await bench.until_begun()
+    await bench.store.make_due("leases", "g")
+    await bench.store.sweep()
+    dispatcher.note_work(None)
+    await judge.until(calls=8, in_flight=4)
+    await dispatcher.hand_back()
+
+
+async def test_a_row_opens_its_own_cohort_if_the_one_it_was_read_again_for_has_gone_meanwhile(bench_with, store_with):
+    store = (bench := await bench_with()).store
+    other = await store_with(namespace=store.settings.namespace, judge_view="gym")
+    first, second = plain("g", "ab")
+    await other.submit(first)
+    placement, reads = Placement(store.settings, Profiles(store.settings), store.submissions, bench.judges), []
+
+    def read_row():
+        reads.append(second)
+        if len(reads) == 2:  # this goes out just before the row does
+            store.call("delete", "rows", 0, id="g", request="delete", ttl=10**7)
+        return second
+
+    assert (await placement.place(read_row, None))[1].outcome == "accepted"
+    assert ((await store.cohort("g")).missing, "transcript" in (await store.cohort("g")).reading) == ([0], True)
+
+
 async def test_two_holders_of_one_cohort_ask_the_same_model(bench_with, judge):
     await (bench := await bench_with()).store.fill("g")
     [claim] = await bench.store.claim()
@@ -202,6 +260,8 @@ async def test_a_process_claims_no_more_cohorts_than_its_judge_has_room_for(benc
     assert (await bench.store.totals()).queued == {None: 28}
     await dispatcher.hand_back()
     await judge.until(in_flight=0)
+    dispatcher.note_work(None)
+    await bench.store.sweep()
     assert (await bench.store.totals()).queued == {None: 30}
 
 

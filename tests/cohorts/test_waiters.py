@@ -141,6 +141,35 @@ async def test_a_delete_from_before_a_row_does_not_cancel_it_when_redis_loses_it
     assert await waiting is None
 
 
+async def test_after_the_clock_stepped_back_a_row_that_follows_a_delete_still_gets_its_cohort(
+    store, waiters, wait_with
+):
+    await store.fill("from before the step")
+    await store.redis.zadd(f"{store.prefix}cohorts", {"0:from before the step": 4 * 10**15})
+    await store.groups.delete("g")
+    waiting = await wait_with(plain("g", "ab")[0])
+    await finish(store)
+    waiters.recheck("g")
+    assert (await waiting).state == "completed"
+
+
+async def test_after_the_clock_stepped_back_a_waiter_still_hears_of_a_delete(store, waiters, wait_with):
+    await store.fill("from before the step")
+    await store.redis.zadd(f"{store.prefix}cohorts", {"0:from before the step": 4 * 10**15})
+    waiting = await wait_with(plain("g", "ab")[0])
+    await store.groups.delete("g")
+    waiters.recheck("g")
+    with pytest.raises(GatewayError, match="deleted"):
+        await waiting
+
+
+async def test_a_waiter_may_be_told_twice(store, waiters, wait_with):
+    waiting, cohort = await wait_with(plain("g", "ab")[0]), await finish(store)
+    for _ in range(2):
+        waiters.deliver(cohort)
+    assert await waiting == cohort
+
+
 async def test_a_waiter_whose_slot_holds_another_answer_gets_no_cohort(store, waiters, wait_with):
     waiting = await wait_with(plain("g", "ab")[0])
     await store.redis.delete(f"{store.prefix}cohort:g")

@@ -102,6 +102,23 @@ async def test_a_queue_entry_whose_cohort_was_evicted_is_not_claimed_for_its_suc
     assert await store.queue.claim(100) == ([], 0)
 
 
+async def test_a_sweep_forgets_the_lease_and_the_deadline_of_an_evicted_cohort(store):
+    for group, index in (("g", "leases"), ("h", "deadlines")):
+        await store.fill(group)
+        await store.claim()
+        await store.make_due(index, group)
+        await store.redis.delete(f"{store.prefix}cohort:{group}")
+    assert await store.sweep() == []
+    assert not {"leases", "deadlines"} & (await store.keys()).keys()
+
+
+async def test_a_row_that_comes_after_the_deadline_and_before_the_sweep_is_too_late(store):
+    first, second = plain("g", "ab")
+    await store.submit(first)
+    await store.make_due("deadlines", "g")
+    assert (await store.submit(second)).cohort.failure_kind == "collection_timeout"
+
+
 async def test_a_group_keeps_its_last_64_attempts(store):
     for attempt in range(70):
         await store.submit(plain("g", "ab", group_attempt=attempt)[0])

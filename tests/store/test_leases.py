@@ -107,6 +107,14 @@ async def test_the_first_model_named_is_the_cohorts_for_good(store):
     assert [await claim.lease.fix_model(name) for name in ("first", "second")] == ["first", "first"]
 
 
+async def test_a_cohort_whose_texts_were_evicted_is_erased_so_that_its_rows_come_again(store):
+    claim = await claimed(store)
+    await store.redis.hdel(f"{store.prefix}texts:g", "1")
+    with pytest.raises(LeaseLost):
+        await claim.lease.read_texts(["0", "1"])
+    assert await store.cohort("g") is None
+
+
 async def test_large_texts_are_read_in_pieces(store):
     answers = [letter * 600_000 for letter in "abcde"]
     await store.fill("g", answers)
@@ -213,6 +221,15 @@ class TestCohortsThatNobodyJudges:
         await store.sweep(answered=[None])
         assert "It has a newer rule." in (await store.cohort(left)).reason
         assert (await store.cohort(taken.cohort.group_id)).state == "evaluating"
+
+    async def test_one_that_was_declined_and_then_judged_by_another_waits_like_any_other(self, store):
+        await (await claimed(store)).lease.decline("It has a newer rule.")
+        [taken], _ = await Queue(store.store, None, 15).claim(1)
+        await taken.lease.renew(None)
+        await taken.lease.release()
+        await store.make_due("deadlines", "g")
+        await store.sweep(answered=[None])
+        assert (await store.cohort("g")).state == "evaluating"
 
     async def test_one_that_was_declined_and_is_retried_still_ends(self, store):
         await (await claimed(store)).lease.decline("It has a newer rule.")

@@ -4,10 +4,10 @@ from tests.rig.rows import plain
 from tests.rig.store import conclude
 
 
-async def pages(store, **query):
+async def pages(store, order="oldest", **query):
     cursor, found = "", []
     while cursor is not None:
-        pieces = [piece async for piece in store.groups.page("", "oldest", cursor, **query)]
+        pieces = [piece async for piece in store.groups.page("", order, cursor, **query)]
         found.append([cohort.group_id for some, _ in pieces for cohort in some])
         cursor = pieces[-1][1]
     return found
@@ -37,3 +37,11 @@ async def test_failures_can_be_listed_by_when_they_failed(store):
         ["new", "old"],
         ["old", "new"],
     ]
+
+
+async def test_cohorts_that_fail_in_one_step_are_each_listed_once(store):
+    for group in "abc":
+        await store.submit(plain(group, "xy")[0])
+        await store.make_due("deadlines", group)
+    await store.sweep()
+    assert sorted(await pages(store, "failed_last", limit=1)) == [["a"], ["b"], ["c"]]

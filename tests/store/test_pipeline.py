@@ -59,6 +59,21 @@ async def test_a_connection_that_the_server_closed_while_it_was_idle_is_no_outag
         assert store.store.availability.trouble is None
 
 
+async def test_a_connection_that_was_idle_through_an_outage_is_opened_anew(redis):
+    def readers():
+        return {each["id"] for each in client(redis).client_list() if each["cmd"] == "evalsha"}
+
+    async with BareStore(redis.url) as store:
+        await store.sweep()
+        others = readers()
+        await store.totals()
+        [before] = readers() - others
+        store.store.availability.note_failure("The primary is gone.")
+        await store.sweep()
+        await store.totals()
+        await until(lambda: before not in readers())
+
+
 async def test_refusing_writes_is_an_outage_that_reads_do_not_end(redis):
     async with BareStore(redis.url) as store:
         await store.fill("g")
