@@ -53,10 +53,10 @@ async def test_judge_health_counts_each_sign(api, judge):
     assert await api.metric("genrm_judge_health_ratio", sign="ties") == 0.75
 
 
-async def test_the_scoring_fingerprint_follows_the_model_and_the_rules_alone(api, api_with, own_gateway, judge):
-    same, shaped = api_with(waiting_memory_mb=0), api_with(group_answer_length_penalty_coeff=0.6)
-    await judge.set(model="another")
-    fingerprints = [(await one.stats())["scoring_fingerprint"] for one in (api, same, shaped, own_gateway())]
+async def test_the_scoring_fingerprint_follows_the_model_and_the_rules_alone(api_with):
+    others = {"slow": {"judge_outage_timeout_s": 9}, "shaped": {"answer_bonus": 0.6}, "other": {"judge_model": "other"}}
+    stats = await api_with(judge_model="judge", profiles=others).stats()
+    fingerprints = [each["scoring_fingerprint"] for each in (stats, *stats["profiles"].values())]
     assert fingerprints[0] == fingerprints[1]
     assert len(set(fingerprints)) == 3
 

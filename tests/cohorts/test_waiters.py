@@ -144,7 +144,7 @@ async def test_a_delete_from_before_a_row_does_not_cancel_it_when_redis_loses_it
 async def test_after_the_clock_stepped_back_a_row_that_follows_a_delete_still_gets_its_cohort(
     store, waiters, wait_with
 ):
-    await store.fill("from before the step")
+    await store.submit(plain("from before the step", "ab")[0])
     await store.redis.zadd(f"{store.prefix}cohorts", {"0:from before the step": 4 * 10**15})
     await store.groups.delete("g")
     waiting = await wait_with(plain("g", "ab")[0])
@@ -154,7 +154,7 @@ async def test_after_the_clock_stepped_back_a_row_that_follows_a_delete_still_ge
 
 
 async def test_after_the_clock_stepped_back_a_waiter_still_hears_of_a_delete(store, waiters, wait_with):
-    await store.fill("from before the step")
+    await store.submit(plain("from before the step", "ab")[0])
     await store.redis.zadd(f"{store.prefix}cohorts", {"0:from before the step": 4 * 10**15})
     waiting = await wait_with(plain("g", "ab")[0])
     await store.groups.delete("g")

@@ -29,8 +29,7 @@ def _about(profile: Profile, settings: Settings) -> Iterator[str]:
             "default_principle is unset, so rows without a principle get our own wording, which is not Gym's. "
             "Set default_principle to keep the rewards of an earlier run."
         )
-    averages = rules.aggregator_method == "simple_tiebreaker"
-    if rules.comparison_mode == "fixed_baseline" and rules.num_judges_per_comparison % 2 and averages:
+    if rules.comparison_mode == "fixed_baseline" and rules.num_judges_per_comparison % 2:
         yield (
             "With fixed_baseline and an odd num_judges_per_comparison, even slots come first more often than odd "
             "ones, so a judge's taste for one position becomes reward. Use an even number."
