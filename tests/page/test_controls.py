@@ -42,8 +42,12 @@ async def test_a_replaced_attempt_has_no_retry_and_a_double_click_retries_once(p
     await expect(page.get_by_role("button", name="Retry")).to_have_count(2)
     await expect(page.locator("#group").get_by_role("button", name="Retry")).to_have_count(0)
     await page.keyboard.press("Escape")
-    # Slowly enough for the next cohort's button to move under the pointer.
-    await page.get_by_role("button", name="Retry").first.dblclick(delay=300)
+    await page.get_by_role("button", name="Retry").first.click()
+    await expect(page.locator("#finished a")).to_have_text(["other", "replaced"])
+    await page.get_by_role("button", name="Retry").hover()  # the next cohort's button has moved up
+    await page.mouse.down(click_count=2)
+    await page.mouse.up(click_count=2)
+    await page.evaluate("fetch('health')")  # any second request has been made by the time that this one returns
     await expect(page.locator("#notice")).to_have_text("Sent attempt 0 of last to the judge again.")
     assert (await api.cohort("last", wait=30))["rewards"] == ring_rewards("ab")
     assert posts == [f"{api.url}/v1/cohorts/last/0/retry"]
