@@ -25,7 +25,9 @@ demo: .venv/runnable
 run: .venv/runnable
 	$(BIN)/genrm-gateway serve $(if $(JUDGE_URL),--judge-url $(JUDGE_URL)) $(ARGS)
 
+# The tests start hundreds of processes, which would each compile the package where Python writes no bytecode itself.
 test: .venv/installed
+	$(BIN)/python -m compileall -q app tests/rig
 	$(BIN)/pytest -q -n 3 $(ARGS)
 
 lint: .venv/installed

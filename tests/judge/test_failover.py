@@ -120,6 +120,22 @@ async def test_a_bad_prompt_does_not_wait_for_a_dead_replica_beside_one_that_wor
     assert (poisoned.trouble, other.scores) == ("unusable", SCORES)
 
 
+@pytest.mark.parametrize(("script", "away_for"), [(babbles, 0), (sends_html, 0), (sends_html, 2)])
+async def test_when_one_replica_breaks_another_that_counts_as_failing_is_tried(replica, asking, script, away_for):
+    working, mended = await replica(in_turn(sound, script)), await replica(in_turn(*[error(503)] * away_for, sound))
+    ask = await asking(working, mended, judge_max_concurrency=1)
+    ask.judge.replicas[1].failed("It refused earlier.", retry_after_s=600)
+    assert [each.scores for each in await asyncio.gather(ask(), ask())] == [SCORES] * 2
+
+
+async def test_a_replica_that_refused_and_has_worked_since_is_asked_again_while_the_other_is_down(replica, asking):
+    mended, dead = await replica(in_turn(error(404), sound)), await replica(error(503))
+    ask = await asking(mended, dead)
+    refused = ask.soon(cohort=new_cohort(home=ask.judge.replicas[0]))
+    await until(lambda: dead.calls)
+    assert [(await ask()).scores, (await refused).scores] == [SCORES] * 2
+
+
 async def test_a_dead_replicas_calls_move_at_once_and_it_is_logged_once(replica, asking, caplog):
     dead = await replica()
     ask = await asking(dead, await replica(), judge_outage_timeout_s=0)

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 from genrm_gateway.errors import InvalidRow
-from genrm_gateway.judge.apis import APIS, Question, Reply, classify_error, read_judgment
+from genrm_gateway.judge.apis import APIS, Question, Reply, WrongShape, classify_error, read_judgment
 from genrm_gateway.judge.replica import Replica
 from genrm_gateway.judge.transport import MAX_REPLY_BYTES, Delivery, OutOfResources, Response, TimedOut, Unreachable
 from genrm_gateway.rollouts.codec import decode
@@ -25,6 +25,7 @@ class Failure:
     quote: str = ""  # the judge's own words; they may repeat the prompt, so logs leave them out
     retry_after_s: float = 0
     timed_out: bool = False
+    wrong_shape: bool = False  # no model answered, so the prompt cannot be the cause
 
 
 def read_outcome(
@@ -44,7 +45,8 @@ def read_outcome(
         if reply.ending == "cut_off":
             raise UnusableVerdict("the reply was cut off before its end, perhaps by max_output_tokens")
     except UnusableVerdict as error:
-        return Failure("unusable", f"The judge at {replica.url} gave no usable verdict: {error}."), reply
+        reason = f"The judge at {replica.url} gave no usable verdict: {error}."
+        return Failure("unusable", reason, wrong_shape=isinstance(error, WrongShape)), reply
     quote = replica.endpoint.quote(reply.text)
     if reply.ending == "outage":
         reason = f"The judge at {replica.address(api.path)} reported an error in an HTTP 200."

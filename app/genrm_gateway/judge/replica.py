@@ -55,6 +55,7 @@ class Replica:
         self.trouble: str | None = None
         self.heard_at = -math.inf  # when its health was last learnt
         self.last_verdict_at = -math.inf
+        self.worked_at = -math.inf  # when the latest call that got a verdict from it was sent
         self.probe_at = 0.0
         self._probe_pause_s = _FIRST_PROBE_S
         self._faults = 0  # calls since its last verdict that it spoilt, and that another replica then judged
@@ -81,6 +82,7 @@ class Replica:
         now = time.monotonic()
         if with_verdict:
             self.last_verdict_at, self._faults = now, 0
+            self.worked_at = max(self.worked_at, now - took_s)
         elif self._faults >= _FAULTS_TO_FAIL:  # it has answered all along, so only a verdict shows that it is mended
             self.failed_again()
             return

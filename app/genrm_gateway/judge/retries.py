@@ -24,6 +24,11 @@ class _BadReply(NamedTuple):
     failure: Failure
     at: float
 
+    @property
+    def replica_has_worked_since(self) -> bool:
+        """A verdict that was merely on its way does not count: the replica may have broken after it took that call."""
+        return self.replica.worked_at > self.at
+
 
 class Retries:
     """One call's failures so far. Each method takes `replicas`: those that serve the cohort's model at that moment."""
@@ -31,6 +36,7 @@ class Retries:
     def __init__(self, settings: JudgeSettings, parse_retries: int, asked_at: float) -> None:
         self.unusable: list[_BadReply] = []
         self._refusals: list[_BadReply] = []
+        self._found_down: set[Replica] = set()
         self._settings = settings
         self._asked_at = asked_at
         self._allowed_unusable = parse_retries + 1
@@ -75,12 +81,13 @@ class Retries:
         return msgspec.structs.replace(judgment, unusable_replies=len(self.unusable))
 
     async def _wait_out(self, replica: Replica, failure: Failure, replicas: Sequence[Replica]) -> bool:
+        self._found_down.add(replica)
         if not (remaining := self._remaining(replicas)):
             return False
         self._outage = self._outage or Outage(self._settings)
         if await self._outage.wait_after(replica, failure, remaining):
             return True
-        if any(reply.replica.proven for reply in self.unusable):
+        if any(reply.replica.proven and not reply.failure.wrong_shape for reply in self.unusable):
             return False
         error = outlasted(failure, self._settings)
         if others := [reply.failure for reply in self.unusable + self._refusals if reply.replica is not replica]:
@@ -88,8 +95,7 @@ class Retries:
         raise error
 
     def _remaining(self, replicas: Sequence[Replica]) -> Sequence[Replica]:
-        refused = {reply.replica for reply in self._refusals}
-        willing = [replica for replica in replicas if replica not in refused]
+        willing = [replica for replica in replicas if self._may_ask(replica)]
         if not self.unusable:
             return willing
         if self._prompt_is_to_blame():
@@ -103,10 +109,24 @@ class Retries:
         used = sum(reply.replica in proven for reply in self.unusable) if proven else len(self.unusable)
         if used < self._allowed_unusable and len(self.unusable) < self._allowed_unusable + len(replicas):
             return proven or preferred(willing)
-        # Any unheard replicas are down. They are worth waiting for unless one that was heard is known to work now.
-        return [] if any(replica.last_verdict_at > self._asked_at for replica in heard) else unheard
+        return unheard if self._failing_replicas_are_worth_a_try(unheard) else []
+
+    def _may_ask(self, replica: Replica) -> bool:
+        """A replica that refused is asked once more if it has worked since, and the others have trouble of their own."""
+        refusals = [reply for reply in self._refusals if reply.replica is replica]
+        has_other_trouble = bool(self.unusable or self._found_down)
+        return not refusals or (len(refusals) == 1 and has_other_trouble and refusals[0].replica_has_worked_since)
+
+    def _failing_replicas_are_worth_a_try(self, unheard: Sequence[Replica]) -> bool:
+        """The retries are used up. Those who gave the bad replies may have just broken, and the others been mended."""
+        if any(reply.replica_has_worked_since for reply in self.unusable):
+            return False
+        if not self._found_down.issuperset(unheard):
+            return True
+        from_models = [reply for reply in self.unusable if not reply.failure.wrong_shape]
+        return not any(reply.replica.last_verdict_at > self._asked_at for reply in from_models)
 
     def _prompt_is_to_blame(self) -> bool:
         """Enough replicas failed at this call and have judged others since, so the rest need not be asked."""
-        working = [reply for reply in self.unusable if reply.replica.last_verdict_at > reply.at]
+        working = [reply for reply in self.unusable if reply.replica_has_worked_since]
         return len(working) >= self._allowed_unusable and len({reply.replica for reply in working}) > 1
