@@ -25,7 +25,7 @@ async def kept(store, *groups):
 
 async def test_the_oldest_texts_make_room(store):
     for group in "abc":
-        await finish(store, group, reply="r" * 7000)
+        await finish(store, group, reply="r" * 6000)
     assert await kept(store, *"abc") == ["b", "c"]
     assert "texts:a" not in await store.keys()
 
@@ -77,3 +77,11 @@ async def test_a_reader_never_gets_the_texts_of_a_cohort_that_took_the_place_of_
     await store.groups.delete("g")
     await finish(store, "g", "xy")
     assert await store.groups.read_kept_texts(deleted) is None
+
+
+async def test_the_budget_holds_by_redis_own_measure(store):
+    for number in range(12):
+        await finish(store, str(number), ["a" * 4100, "b" * 8200], reply="r" * 2100)
+    keys = [store.prefix + key for key in await store.keys() if key.startswith(("texts:", "kept"))]
+    used = sum([await store.redis.memory_usage(key, samples=0) for key in keys])
+    assert 0.8 < used / store.store.keep_bytes <= 1

@@ -12,7 +12,7 @@ if not holds(c, args.token) then return reply('lost') end
 if not c.bytes then return reply('too_large') end -- the texts of a format 1 cohort were never measured
 
 if call('HEXISTS', c.texts, field) == 0 then
-  local bytes = call('HINCRBY', c.key, 'bytes', digits(BYTES_A_FIELD + #args.text))
+  local bytes = call('HINCRBY', c.key, 'bytes', digits(memory_for(args.text)))
   if bytes > tonumber(args.keep_bytes) then return reply('too_large') end
   call('HSET', c.texts, field, args.text)
   expire_at(c.deadline + c.ttl, c.texts)

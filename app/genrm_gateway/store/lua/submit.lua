@@ -77,7 +77,7 @@ local function open()
     'derived', args.derived, 'count', 0, 'model', args.model, 'judge_from', args.judge_from,
     'created', next_moment('cohorts'), 'evaluation_timeout', args.evaluation_timeout, 'ttl', args.ttl,
     'profile', args.profile, 'names', args.names, 'reading', args.reading, 'context', args.context,
-    'partial', args.partial, 'bytes', digits(BYTES_A_COHORT + #args.prompt + #args.rules))
+    'partial', args.partial, 'bytes', digits(BYTES_A_COHORT + memory_for(args.prompt) + memory_for(args.rules)))
   call('HSET', c.texts, 'prompt', args.prompt, 'rules', args.rules)
   c = load(id)
   call('ZADD', prefix .. 'cohorts', c.created, entry_of(c))
@@ -89,7 +89,7 @@ local function fill_slot()
   c.count = c.count + 1
   call('HSET', c.key, 'slot:' .. args.index, fingerprint, 'count', c.count)
   call('HSET', c.texts, args.index, args.answer)
-  if c.bytes then c.bytes = call('HINCRBY', c.key, 'bytes', digits(BYTES_A_FIELD + #args.answer)) end
+  if c.bytes then c.bytes = call('HINCRBY', c.key, 'bytes', digits(memory_for(args.answer))) end
   for code in string.gmatch(args.notes, '%S+') do add_note(code, c.profile, id, c.ttl) end
   if args.result ~= '' and c.size == 1 then return finish(c, 'completed', nil, 'result', args.result) end
   if c.count == c.size then start_evaluating(c) end

@@ -3,8 +3,14 @@
 --   kept          zset    the entries whose texts are kept, oldest first
 --   kept_bytes    hash    entry -> its size, and 'total'
 
--- About what Redis spends beside the text itself.
-local BYTES_A_FIELD, BYTES_A_COHORT = 64, 512
+local BYTES_A_COHORT = 512 -- about what its key and its entries in the two indexes take
+
+-- What a text takes in Redis's memory, whose allocator has four sizes between one power of two and the next.
+local function memory_for(text)
+  local bytes = #text + 16
+  local step = 2 ^ (math.floor(math.log(bytes) / math.log(2)) - 2)
+  return math.ceil(bytes / step) * step + 64
+end
 
 local function is_kept(entry) return call('HEXISTS', prefix .. 'kept_bytes', entry) == 1 end
 

@@ -1,5 +1,5 @@
 -- The keys of a namespace, and how to read them. The three files of this folder run before every script.
--- Times are microseconds, from Redis's clock. Nothing here needs a Redis newer than 6.0.
+-- Times are microseconds, from Redis's clock. Nothing here needs a Redis newer than 5.0.
 --
 -- A group's keys, which expire together:
 --   cohort:ID              hash    the newest attempt: the fields of `load`, and slot:INDEX -> fingerprint
