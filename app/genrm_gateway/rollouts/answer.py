@@ -46,13 +46,6 @@ def read_answer(
     return _from_steps(read_steps(f"{name}.output", output, "assistant"), None, truncated, rules)
 
 
-def read_texts(response: Any, reasoning: Any = None) -> tuple[str, str]:
-    """The answer and the reasoning under the gym view."""
-    if isinstance(response, dict):
-        return gym_view.output_texts("response.output", response.get("output"))
-    return read_answer(response, ReadingRules(view="gym")).text, reasoning or ""
-
-
 def is_cut_off(response: Mapping[str, Any]) -> bool:
     details = response.get("incomplete_details")
     return details is not None and isinstance(details, Mapping) and details.get("reason") == "max_output_tokens"
