@@ -3,6 +3,8 @@
 import asyncio
 from collections import Counter
 
+import psutil
+
 from tests.rig.http import JudgeControl
 from tests.rig.redis_variants import refuse_writes
 
@@ -17,6 +19,7 @@ class Deployment:
         self.redis, self.link, self.gateways = redis, link, gateways
         self.judges = [JudgeControl(http, judge) for judge in judges]
         self.pairs_asked = Counter()
+        self.hung_stops = 0
 
     async def script(self, judge, **script):
         """A new script wipes the judge's record of its calls, so that record is taken first."""
@@ -36,7 +39,12 @@ async def kill_a_gateway(site, rng):
 
 async def restart_a_gateway(site, rng):
     gateway = rng.choice(site.gateways)
-    await asyncio.to_thread(gateway.stop)
+    try:
+        await asyncio.to_thread(gateway.stop)
+    except psutil.TimeoutExpired:
+        site.hung_stops += 1
+        print(f"A gateway did not stop. Its log ends:\n{gateway.log()[-3000:]}")
+        gateway.kill()
     await asyncio.to_thread(gateway.start)
 
 

@@ -111,6 +111,7 @@ async def storm(seconds=0, rows=0, seed=1, lanes=LANES):
         "judge calls": site.pairs_asked.total(),
         "judge calls repeated": site.pairs_asked.total() - len(site.pairs_asked),
         "seconds of the longest wait": round(trainer.longest_wait_s),
+        "hung stops": site.hung_stops,
         "tracebacks": len(tracebacks),
         "faults": dict(struck),
     }
@@ -159,7 +160,7 @@ def main():
         print()
         for name, count in Counter(counts).most_common():
             print(f"{count:>7}  {name.replace('_', ' ')}")
-    return int(any(report[harm] for harm in (*HARMS, "tracebacks")))
+    return int(any(report[harm] for harm in (*HARMS, "hung stops", "tracebacks")))
 
 
 if __name__ == "__main__":
