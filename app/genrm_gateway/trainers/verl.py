@@ -110,7 +110,8 @@ def _url(config: Any) -> str:
 def _check_worker(worker_class: Any) -> None:
     """The method is private. If verl renamed it, the run would go on with verl's own reward function."""
     method = getattr(worker_class, "_compute_score", None)
-    if not (method and list(inspect.signature(method).parameters) == ["self", "outputs", "kwargs"]):
+    names = inspect.signature(method).parameters if method else ()
+    if [name for name in names if not name.startswith("_ray")] != ["self", "outputs", "kwargs"]:  # Ray adds its own
         raise RuntimeError(
             "This verl has no AgentLoopWorker._compute_score(outputs, kwargs), through which the gateway's rewards "
             "are set. Install verl 0.9.1."

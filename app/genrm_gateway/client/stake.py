@@ -1,3 +1,0 @@
-from genrm_gateway.client.scoring import score_rows
-
-__all__ = ["score_rows"]
