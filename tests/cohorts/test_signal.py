@@ -90,6 +90,12 @@ async def test_an_overlong_answer_masks_only_its_own_slot(api, judge, name):
     assert view["rewards"] == pytest.approx([4.5, 1, None, 5, 3, 1.5])
 
 
+async def test_a_filtered_answer_in_every_list_masks_only_its_own_slot(api, judge):
+    await judge.set(scores=SCORES, when={"cc": {"status": 400, "body": '{"error": {"code": "content_filter"}}'}})
+    view = await scored(api, rows_of("listwise", ["a", "bb", "cc"]))
+    assert view["rewards"] == pytest.approx([4.5, 1, None])
+
+
 @each_plan
 async def test_fixed_scores_and_shaping_apply(api, judge, name):
     await judge.set(scores=SCORES, when={LOOP: 400})

@@ -7,7 +7,7 @@ from genrm_gateway.scoring.calls import Call, Judgment
 from genrm_gateway.scoring.plan import calls_to_make, counted, plan
 from genrm_gateway.scoring.rewards import rewards
 from genrm_gateway.scoring.rules import ScoringRules
-from tests.scoring.cohort import FILTERED, OVERFLOW, PLANS, UNUSABLE, by_slot, judge_all, scripted
+from tests.scoring.cohort import FILTERED, OVERFLOW, PLANS, UNUSABLE, by_slot, judge_all, score, scripted
 
 WHOLE_LIST = {"judge_api": "chat", "answers_per_call": 8, "views_per_answer": 2}
 
@@ -56,7 +56,23 @@ def test_a_list_that_overflows_is_asked_again_as_a_ring_of_pairs():
     assert made("aaa", {"a": OVERFLOW}, **WHOLE_LIST) == [(0, 1, 2), (0, 1)]
 
 
-@pytest.mark.parametrize(("answers", "trouble"), [("abc", FILTERED), ("abc", UNUSABLE), ("ac", OVERFLOW)])
+def test_a_filtered_answer_does_not_cost_its_list_mates_their_rewards():
+    result = score("abcd", scripted({"a": 1, "c": FILTERED}), **WHOLE_LIST)
+    assert result.rewards == {0: 1, 1: 3, 3: 3} and "filter" in result.mask_reasons[2]
+
+
+def test_a_filtered_list_is_not_asked_again_if_its_other_answers_have_scores_from_other_lists():
+    shown = made("abcdefghijklmnop", {"c": FILTERED}, **PLANS["listwise"])
+    assert [len(slots) for slots in shown] == [4] * 16
+
+
+def test_a_filtered_list_is_not_asked_again_while_another_may_still_score_its_answers():
+    rules = ScoringRules(**WHOLE_LIST)
+    first, second = plan(range(4), rules)
+    assert calls_to_make(range(4), by_slot("abcd"), {first: FILTERED}, {second}, rules) == []
+
+
+@pytest.mark.parametrize(("answers", "trouble"), [("ac", FILTERED), ("abc", UNUSABLE), ("ac", OVERFLOW)])
 def test_nothing_else_draws_a_second_round(answers, trouble):
     assert len(made(answers, {"c": trouble}, **WHOLE_LIST)) == 2
 

@@ -1,7 +1,7 @@
 """Which answers the judge is shown together, and in which order.
 
 The plan follows from the slots and the rules alone. The calls that are made differ from it in two ways: a call that
-would show only twins is left out, and a list that overflows the judge is asked again as a ring of pairs.
+would show only twins is left out, and a list that the judge turns down is asked again as a ring of pairs.
 """
 
 from collections import Counter
@@ -61,7 +61,7 @@ def counted_among(
 
 
 def is_asked_again(call: Call, judgment: Judgment) -> bool:
-    """Whether a ring of pairs takes this call's place."""
+    """Whether a ring of pairs takes this call's place, whatever comes of the other calls."""
     return judgment.trouble == "overflow" and len(call.slots) > 2
 
 
@@ -88,9 +88,25 @@ def _needed(
     calls = without_twins_only(calls)
     if rules.answers_per_call == 2:
         return calls
-    overflowed = [call for call in calls if call in judgments and is_asked_again(call, judgments[call])]
+    again = [call for call in calls if call in judgments and is_asked_again(call, judgments[call])]
+    if complete:
+        again += _filtered_lists_to_split(calls, twins, judgments)
     # Two lists may have the same neighbours. Their rings then share that call.
-    return [*calls, *without_twins_only(list(dict.fromkeys(chain.from_iterable(map(_ring, overflowed)))))]
+    return [*calls, *without_twins_only(list(dict.fromkeys(chain.from_iterable(map(_ring, again)))))]
+
+
+def _filtered_lists_to_split(
+    lists: Sequence[Call], twins: Mapping[int, int], judgments: Mapping[Call, Judgment]
+) -> list[Call]:
+    """Those in which one answer may have cost another its only scores. That is known once every list has ended.
+
+    No others are asked again, since providers count refused content against an account.
+    """
+    if not all(call in judgments for call in lists):
+        return []
+    scored = {twins[slot] for call in lists if judgments[call].scores for slot in call.slots}
+    filtered = (call for call in lists if judgments[call].trouble == "filtered" and len(call.slots) > 2)
+    return [call for call in filtered if len({twins[slot] for slot in call.slots} - scored) > 1]
 
 
 def _ring(call: Call) -> list[Call]:
