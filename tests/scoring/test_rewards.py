@@ -172,6 +172,11 @@ class TestOverlongScore:
         result = score(["a", "b", LONG], lambda s: OVERFLOW if s == ["b", LONG] else Judgment((3, 3)), overlong_score=1)
         assert result.rewards[2] == 3
 
+    @pytest.mark.parametrize(("truncated", "overlong"), [(0, 1), (1, 0)])
+    def test_an_answer_that_is_also_truncated_gets_the_lower_score(self, truncated, overlong):
+        answers = ["a", "b", Answer(LONG, truncated=True)]
+        assert rewards_of(answers, {LONG: OVERFLOW}, truncated_score=truncated, overlong_score=overlong) == [3, 3, 0]
+
     def test_it_earns_no_bonus(self):
         answers = [Answer("a", 5), "b", Answer(LONG, 1)]
         assert rewards_of(answers, {LONG: OVERFLOW}, overlong_score=3, reasoning_bonus=1) == [4, 3, 3]

@@ -60,7 +60,8 @@ def rewards(
         fixed |= _at_most(rules.truncated_score, truncated, base_scores)
     if rules.overlong_score is not None:
         overlong = _overlong(answers, troubled, twins, prompt_length, baseline_length) - scores.keys()
-        fixed |= _at_most(rules.overlong_score, overlong, base_scores | fixed)
+        for slot, score in _at_most(rules.overlong_score, overlong, base_scores | fixed).items():
+            fixed[slot] = min(score, fixed.get(slot, score))  # a truncated answer must not gain by overflowing too
     if fixed:
         base_scores, scores = dict(sorted((base_scores | fixed).items())), dict(sorted((fixed | scores).items()))
     return Rewards(
