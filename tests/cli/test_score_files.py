@@ -23,8 +23,8 @@ ASK, SAY = {"role": "user", "content": "q"}, {"role": "assistant", "content": "a
 ROWS = [{"prompt": [ASK], "response": text} for text in ("é\n  a\u2028b", "c")]
 
 
-def parquet(rows):
-    pyarrow.parquet.write_table(pyarrow.Table.from_pylist(rows), file := io.BytesIO())
+def parquet(rows, **options):
+    pyarrow.parquet.write_table(pyarrow.Table.from_pylist(rows), file := io.BytesIO(), **options)
     return file.getvalue()
 
 
@@ -99,6 +99,23 @@ def test_gzip_that_expands_past_the_limit_is_refused_long_before_its_end():
     assert file.tell() < len(file.getvalue()) / 20
 
 
+@pytest.mark.parametrize(
+    "row", [{"response": "a" * 2 * formats.MIB}, {"mask": [1] * 500_000}], ids=["a long text", "a long run"]
+)
+def test_parquet_whose_footer_is_past_the_limit_is_refused_before_a_row_is_read(monkeypatch, row):
+    monkeypatch.setattr(formats, "ALLOWANCE", formats.MIB)
+    data = parquet([{"response": "a", "mask": [1]}, row], compression="zstd")
+    with pytest.raises(formats.BadFile, match="expands past the limit for Parquet"):
+        next(formats.lines_of_parquet(io.BytesIO(data), len(data)))
+
+
+@pytest.mark.parametrize(("pack", "compression"), [(bytes, "zstd"), (gzip.compress, "none")])
+def test_parquet_that_repeats_one_text_past_the_limit_is_refused(read, monkeypatch, pack, compression):
+    monkeypatch.setattr(formats, "ALLOWANCE", formats.MIB)
+    with pytest.raises(CannotStart, match="expands past the limit for Parquet"):
+        read(pack(parquet([{"response": "a" * 50_000}] * 100, compression=compression)))
+
+
 def test_a_line_past_the_limit_is_refused(read, monkeypatch):
     monkeypatch.setattr(source, "MAX_LINE_BYTES", 10)
     with pytest.raises(CannotStart, match="a line of more than"):
@@ -128,6 +145,7 @@ def shaped(row):
         ({"instruction": "Add.", "input": "", "output": "3"}, "Add.", "3"),
         ({"instruction": "Add.", "output": "3"}, "Add.", "3"),
         ({"Prompt ": "q", "RESPONSE": "a"}, "q", "a"),
+        ({"Prompt": "q", "Response": "a", "Reference_Answer": math.nan}, "q", "a"),
         ({"Prompt": "other", "prompt": "q", "response": "a"}, "q", "a"),
     ],
 )

@@ -30,7 +30,9 @@ def read_columns(line: bytes) -> Columns:
     columns = dict(given)
     for name, value in given.items():
         known = name.strip().lower()
-        if known in _KNOWN_COLUMNS and known not in given and columns.setdefault(known, value) != value:
+        if known not in _KNOWN_COLUMNS or known in given:
+            continue
+        if columns.setdefault(known, value) is not value and columns[known] != value:  # NaN differs from itself
             raise InvalidRow(f"Two columns differ only in spelling from {known}. Rename the right one to that.")
     return columns
 

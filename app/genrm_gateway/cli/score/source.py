@@ -85,10 +85,12 @@ def open_source(path: str) -> Iterator[Source]:
 def _as_json_lines(name: str, file: IO[bytes], origin: os.stat_result, stack: contextlib.ExitStack) -> Source:
     if not file.seekable() or file.tell():
         file = _temporary_file(iter(lambda: file.read(MIB), b""), stack)
+    size = os.fstat(file.fileno()).st_size
     if format_of(file) == "gzip":
         file = _temporary_file(expand_gzip(file), stack)
-    if convert := {"array": lines_of_array, "parquet": lines_of_parquet}.get(format_of(file)):
-        return Source(name, _temporary_file(convert(file), stack), origin, "row")
+    if (kind := format_of(file)) in ("array", "parquet"):
+        lines = lines_of_array(file) if kind == "array" else lines_of_parquet(file, size)
+        return Source(name, _temporary_file(lines, stack), origin, "row")
     return Source(name, file, origin, "line")
 
 
