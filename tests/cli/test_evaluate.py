@@ -133,6 +133,8 @@ EARLIER, GOOD, BAD = (says("assistant", text) for text in ("earlier", "good", "b
         ("q", [SYSTEM, ASK], [SYSTEM, ASK]),
         ([SYSTEM], [ASK], [SYSTEM, ASK]),
         ("q", [EARLIER, AGAIN], [ASK, EARLIER, AGAIN]),
+        ([ASK, EARLIER], [AGAIN], [ASK, EARLIER, AGAIN]),
+        ([ASK, EARLIER], [ASK, EARLIER, AGAIN], [ASK, EARLIER, AGAIN]),
     ],
 )
 def test_leading_messages_that_both_share_are_the_prompt(given, shared, prompt):

@@ -77,9 +77,16 @@ def _prompt(given: list[Any], shared: list[Any]) -> list[Any]:
     roles = [role_of(message) for message in shared]
     if roles[0] not in ("user", *_SYSTEM_ROLES) or "user" not in roles:
         return given + shared
+    if roles[0] == "user" and given and role_of(given[-1]) == "assistant" and not _repeats(shared, given):
+        return given + shared  # `prompt` is the history, and the answers begin with the next question
     if roles[0] == "user":
         return [message for message in given if role_of(message) in _SYSTEM_ROLES] + shared
     return shared
+
+
+def _repeats(shared: list[Any], given: list[Any]) -> bool:
+    turns = [message for message in with_plain_roles(given) if role_of(message) not in _SYSTEM_ROLES]
+    return shared[: len(turns)] == turns
 
 
 def _as_messages(prompt: Any) -> list[Any]:
