@@ -5,6 +5,7 @@ import pytest
 
 from genrm_gateway.errors import CannotStart, StoreUnavailable
 from genrm_gateway.scoring.calls import Call
+from genrm_gateway.store.leases import Queue
 from genrm_gateway.store.preflight import inspect_store
 from genrm_gateway.store.scripts import SCRIPTS
 from tests.rig.http import until
@@ -95,11 +96,12 @@ async def test_what_an_evicted_cohort_left_behind_does_not_pass_for_its_successo
 
 async def test_a_queue_entry_whose_cohort_was_evicted_is_not_claimed_for_its_successor(store_with):
     store = await store_with(profiles={"other": {}})
-    await store.fill("g")
-    await store.fill("h")
-    await store.redis.delete(f"{store.prefix}cohort:g", f"{store.prefix}cohort:h")
-    await store.fill("g", judge_profile="other")
+    await store.fill("replaced", judge_profile="other")
+    await store.fill("gone")
+    await store.redis.delete(f"{store.prefix}cohort:replaced", f"{store.prefix}cohort:gone")
     assert await store.queue.claim(100) == ([], 0)
+    await store.fill("replaced")
+    assert await Queue(store.store, "other", 15).claim(100) == ([], 0)
 
 
 async def test_a_sweep_forgets_the_lease_and_the_deadline_of_an_evicted_cohort(store):
