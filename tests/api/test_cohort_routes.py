@@ -167,10 +167,12 @@ async def test_part_of_an_id_finds_its_groups(api):
         assert [view["group_id"] for view in page["cohorts"]] == found
 
 
-async def test_a_batch_with_too_many_rows_is_refused_before_any_is_read(api):
-    rows = plain(group := new_id(), "ab")
+@pytest.mark.parametrize("padding", [0, 3_000_000])
+async def test_a_batch_with_too_many_rows_is_refused_before_any_is_read(api, padding):
+    rows = plain(group := new_id(), "ab", padding="x" * padding)
     status, refusal = await api.post("/v1/rollouts", {"rows": rows + [{}] * 16383})
     assert (status, refusal["code"], (await api.cohort(group))["code"]) == (413, "body_too_large", "not_found")
+    assert len(await api.submit(rows + [{}] * 16382)) == 16384
 
 
 async def test_kept_texts_show_what_the_judge_saw_and_each_thing_that_it_said(api_with, api, judge):

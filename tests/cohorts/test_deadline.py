@@ -87,5 +87,6 @@ def test_calls_made_while_rows_were_missing_count_from_the_last_row(scene_with):
 
 def test_an_heir_has_what_its_predecessor_left(scene_with):
     scene = scene_with(unused_s=40, begun=True)
+    assert scene.deadline.time_left() == (40, 40), "a renewal before the texts are read must not clear it"
     scene.deadline.cohort_is_complete()
     assert scene.after(10) == 30

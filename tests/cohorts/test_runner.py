@@ -5,7 +5,7 @@ import contextlib
 
 import pytest
 
-from genrm_gateway.cohorts import runner
+from genrm_gateway.cohorts import leased_cohort, runner
 from genrm_gateway.cohorts.dispatcher import Dispatcher
 from genrm_gateway.cohorts.leased_cohort import LeasedCohort
 from genrm_gateway.cohorts.placement import Placement
@@ -17,6 +17,7 @@ from tests.conftest import QUICK
 from tests.rig.http import until
 from tests.rig.judge import ring_rewards
 from tests.rig.rows import plain
+from tests.rig.store import conclude
 
 pytestmark = pytest.mark.timeout(45)
 
@@ -33,7 +34,7 @@ class Bench:
         return self.tasks[-1]
 
     def hold(self, claim):
-        held = LeasedCohort(self.judges[None], claim, collects_replies=bool(self.store.store.keep_bytes))
+        held = LeasedCohort(self.judges[None], claim, audited=False)
         return held, self.start(held.hold())
 
     async def hold_next(self):
@@ -235,7 +236,8 @@ async def test_two_holders_of_one_cohort_ask_the_same_model(bench_with, judge):
     assert {request["model"] for request in (await judge.seen())["requests"]} == {"the first holder's"}
 
 
-async def test_the_judges_replies_are_stored_before_the_cohort_ends(bench_with, judge):
+async def test_the_judges_replies_are_stored_before_the_cohort_ends(bench_with, judge, monkeypatch):
+    monkeypatch.setattr(leased_cohort, "_WAIT_FOR_REPLIES_S", 30)
     await judge.set(always=f"{'Hm. ' * 500_000}" + '{"score_1": 3, "score_2": 4, "ranking": 4}')
     await (bench := await bench_with(keep_texts_mb=20)).store.fill("g", "abcd")
     await (await bench.hold_next())[1]
@@ -248,6 +250,40 @@ async def test_a_fault_of_our_own_fails_the_cohort_and_names_the_gateway(bench_w
     await (bench := await bench_with()).store.fill("g")
     await (await bench.hold_next())[1]
     assert (await bench.rewards()).startswith("The gateway met a fault of its own (TypeError)")
+
+
+async def test_a_fault_of_our_own_fails_no_cohort_that_still_lacks_rows(bench_with, monkeypatch):
+    monkeypatch.setattr(runner, "calls_to_make", None)
+    bench = await bench_with(judge_start="eager")
+    for row in plain("g", "abc")[:2]:
+        await bench.store.submit(row)
+    [claim] = await bench.store.claim()
+    await bench.hold(claim)[1]
+    assert await bench.store.claim() == [], "it is not handed back, to meet the same fault at once"
+    assert (await conclude(claim, "A fault."), (await bench.store.cohort("g")).state) == ("lost", "collecting")
+
+
+async def test_a_reward_does_not_wait_for_replies_that_cannot_be_stored(bench_with, judge):
+    await judge.set(hold=True)
+    await (bench := await bench_with(keep_texts_mb=1)).store.fill("g")
+    _, holding = await bench.hold_next()
+    await judge.until(calls=2)
+    bench.store.stop_sending("texts")
+    await judge.release()
+    await holding
+    assert await bench.rewards() == ring_rewards("ab")
+
+
+async def test_shutdown_ends_though_redis_answers_neither_a_claim_nor_a_release(bench_with, judge):
+    await judge.set(hold=True)
+    await (bench := await bench_with()).store.fill("g")
+    dispatcher = bench.dispatch()
+    await judge.until(in_flight=2)
+    bench.store.stop_sending("leases")
+    dispatcher.note_work(None)
+    await judge.seen()
+    await dispatcher.hand_back()
+    await judge.until(in_flight=0)
 
 
 async def test_a_process_claims_no_more_cohorts_than_its_judge_has_room_for(bench_with, judge):

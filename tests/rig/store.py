@@ -51,14 +51,18 @@ class BareStore:
         self.sweep = Sweeps(self.store, self.settings).sweep
 
     async def __aenter__(self):
-        self._tasks = [asyncio.create_task(pipeline.run()) for pipeline in self.store.pipelines.values()]
+        self._tasks = {traffic: asyncio.create_task(each.run()) for traffic, each in self.store.pipelines.items()}
         return self
 
     async def __aexit__(self, *_):
-        for task in self._tasks:
+        for task in self._tasks.values():
             task.cancel()
-        await asyncio.wait(self._tasks)
+        await asyncio.wait(self._tasks.values())
         await self.store.connection.close()
+
+    def stop_sending(self, traffic):
+        """From now on, calls of this kind get no reply."""
+        self._tasks[traffic].cancel()
 
     async def submit(self, row):
         names = read_profile_names(row)

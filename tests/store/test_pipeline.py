@@ -6,11 +6,12 @@ import math
 import pytest
 
 from genrm_gateway.errors import StoreUnavailable
+from genrm_gateway.store.connection import connect
 from genrm_gateway.store.round_trip import Socket
 from tests.rig.http import until
 from tests.rig.redis_variants import SlowLink, client, refuse_writes
 from tests.rig.rows import plain
-from tests.rig.store import BareStore
+from tests.rig.store import BareStore, conclude
 
 
 async def test_a_text_that_takes_longer_than_the_timeout_to_cross_the_link_gets_there_once(redis):
@@ -39,15 +40,31 @@ async def test_a_backlog_of_rows_holds_up_no_lease_and_no_read(redis):
         assert {receipt.outcome for receipt in await asyncio.gather(*rows)} == {"accepted"}
 
 
-async def test_a_reply_that_comes_too_late_is_never_taken_for_that_of_a_later_call(redis):
-    async with SlowLink(redis) as link, BareStore(f"{link.url}?socket_timeout=0.5") as store:
-        await store.fill("first")
-        await store.fill("second", "abc")
-        await store.cohort("first")
-        link.stall(1)
+async def test_a_reply_that_comes_too_late_is_never_taken_for_that_of_a_later_command(shared_redis):
+    socket = Socket(connect(shared_redis.url).redis.connection_pool)
+    assert await socket.exchange([b"ECHO first\r\n"]) == ["first"]
+    with pytest.raises(TimeoutError):
+        await asyncio.wait_for(socket.exchange([b"BLPOP nothing 1\r\n"]), 0.01)
+    assert await socket.exchange([b"ECHO later\r\n"]) == ["later"]
+    await socket.close()
+
+
+async def test_a_conclusion_sends_no_texts_back_for_the_audit_log(store_with):
+    store = await store_with(audit_log="/dev/null")
+    for group in ("judged", "cancelled"):
+        await store.fill(group)
+    await conclude((await store.claim())[0], [1.0, 2.0])
+    await store.groups.change("cancel", "cancelled", 0)
+    assert [bool(record.stored_texts) for record in store.finished] == [False, True]
+
+
+async def test_a_redis_user_who_has_lost_the_right_to_write_is_in_an_outage(redis):
+    async with BareStore(redis.url) as store:
+        await store.fill("g")
+        client(redis).execute_command("ACL", "SETUSER", "default", "-@write")
         with pytest.raises(StoreUnavailable):
-            await store.totals()
-        assert (await store.groups.read("second", 0, with_judgments=False, wait_s=60)).record.cohort.size == 3
+            await store.sweep()
+        assert store.store.availability.refuses_writes
 
 
 async def test_a_connection_that_the_server_closed_while_it_was_idle_is_no_outage(redis):

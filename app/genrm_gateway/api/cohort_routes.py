@@ -16,7 +16,7 @@ from genrm_gateway.api.schemas import Batch, BatchResults, CohortDetail, CohortP
 from genrm_gateway.cohorts.intake import Admission
 from genrm_gateway.cohorts.views import detail, kept_texts, summary
 from genrm_gateway.errors import BodyTooLarge, InvalidRequest, InvalidRow, NotFound, TextsNotKept
-from genrm_gateway.rollouts.codec import split, split_list, whole_text
+from genrm_gateway.rollouts.codec import has_more_members, split, split_list, whole_text
 from genrm_gateway.rollouts.identity import MAX_COUNT
 from genrm_gateway.store.groups import Order
 from genrm_gateway.store.records import CohortRecord, State, Unreadable
@@ -39,11 +39,7 @@ _ROWS_AT_ONCE = 256
 )
 async def submit_rollouts(request: Request, gateway: TheGateway) -> Response:
     """Submit rows without waiting for their cohorts. One bad row spoils no other."""
-    rows = split_list(split(await read_body(request, gateway)).get("rows", b"null"))
-    if rows is None:
-        raise InvalidRow('rows must be a list. Send {"rows": [ROW, ...]}.')
-    if len(rows) > (at_most := gateway.settings.max_batch_rows):
-        raise BodyTooLarge(f"The body holds {len(rows)} rows. Send up to max_batch_rows ({at_most}) in one request.")
+    rows = _rows_in(await read_body(request, gateway), gateway.settings.max_batch_rows)
     results: list[dict[str, Any]] = []
     with UntilDisconnect(request.receive):
         for some in _portions(rows):
@@ -137,6 +133,16 @@ async def reset(gateway: TheGateway) -> None:
 
 async def _detail(record: CohortRecord) -> bytes:
     return await encoded(lambda: detail(record), items=len(record.stored_judgments) // 2)
+
+
+def _rows_in(body: bytes, at_most: int) -> list[msgspec.Raw]:
+    given = split(body).get("rows", b"null")
+    if not has_more_members(given, at_most):
+        if (rows := split_list(given)) is None:
+            raise InvalidRow('rows must be a list. Send {"rows": [ROW, ...]}.')
+        if len(rows) <= at_most:
+            return rows
+    raise BodyTooLarge(f"The body holds more than max_batch_rows ({at_most}) rows. Send them in several requests.")
 
 
 def _portions(rows: list[msgspec.Raw]) -> Iterator[list[bytes]]:

@@ -37,8 +37,9 @@ async def ready(gateway: TheGateway) -> Alive:
     with contextlib.suppress(StoreUnavailable):
         async with _in_time(gateway):
             await gateway.store.call("ping", "reads", 0)
-        if not gateway.store.availability.refuses_writes:
-            return Alive()
+            if gateway.store.availability.trouble:  # it may have just ended, and only a sweep can tell
+                await gateway.sweeps.sweep()
+        return Alive()
     # This route is open to all, so it does not say where the store is.
     raise StoreUnavailable("The store does not answer, or refuses writes. The gateway's log says why.")
 
@@ -50,7 +51,7 @@ async def prometheus_metrics(gateway: TheGateway) -> Response:
     with contextlib.suppress(StoreUnavailable):
         async with _in_time(gateway):
             totals = await read_totals(gateway.store, [profile.name for profile in gateway.settings.all_profiles])
-    writable = totals is not None and not gateway.store.availability.refuses_writes
+    writable = totals is not None and gateway.store.availability.trouble is None
     return Response(exposition(totals, writable=writable), media_type=CONTENT_TYPE_PLAIN_0_0_4)
 
 

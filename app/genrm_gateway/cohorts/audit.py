@@ -2,10 +2,12 @@
 
 import contextlib
 import fcntl
+import functools
 import logging
 import os
 import queue
 import threading
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +16,7 @@ from genrm_gateway.cohorts.views import detail, in_gyms_words, stored_texts
 from genrm_gateway.errors import CannotStart
 from genrm_gateway.judge.cohort_calls import JudgeReply
 from genrm_gateway.rollouts.codec import encode
-from genrm_gateway.store.records import CohortRecord, Unreadable, as_dict
+from genrm_gateway.store.records import CohortRecord, Unreadable
 
 log = logging.getLogger(__name__)
 
@@ -33,25 +35,25 @@ def check_writable(path: Path) -> None:
 class AuditLog:
     def __init__(self, path: Path) -> None:
         self._path = path
-        self._backlog: queue.SimpleQueue[tuple[CohortRecord, list[JudgeReply]] | None] = queue.SimpleQueue()
+        self._backlog: queue.SimpleQueue[Callable[[], dict[str, Any]] | None] = queue.SimpleQueue()
         self._failing = False
         self._writer = threading.Thread(target=self._write_for_ever, name="audit-log", daemon=True)
         self._writer.start()
 
-    def add(self, record: CohortRecord, replies: list[JudgeReply]) -> None:
+    def add(self, record: CohortRecord, stored: Mapping[str, str], replies: list[JudgeReply]) -> None:
         if self._backlog.qsize() >= _MAX_BACKLOG:
             self._lose("the disk is too slow")
         else:
-            self._backlog.put((record, replies))
+            self._backlog.put(functools.partial(_entry, record, stored, replies))
 
     def close(self) -> None:
         self._backlog.put(None)
         self._writer.join(_FLUSH_TIMEOUT_S)
 
     def _write_for_ever(self) -> None:
-        while (finished := self._backlog.get()) is not None:
+        while (make_entry := self._backlog.get()) is not None:
             try:
-                self._append(encode(_entry(*finished)) + b"\n")
+                self._append(encode(make_entry()) + b"\n")
                 self._failing = False
             except OSError as error:
                 self._lose(error.strerror or str(error))
@@ -79,9 +81,9 @@ class AuditLog:
             log.error("Lines of the audit log %s are being lost: %s.", self._path, cause, extra={"event": "audit_lost"})
 
 
-def _entry(record: CohortRecord, replies: list[JudgeReply]) -> dict[str, Any]:
+def _entry(record: CohortRecord, stored: Mapping[str, str], replies: list[JudgeReply]) -> dict[str, Any]:
     entry = detail(record) | {"model": record.cohort.model}
-    if "prompt" in (stored := as_dict(record.stored_texts)):
+    if "prompt" in stored:
         with contextlib.suppress(Unreadable):
             texts = stored_texts(record.cohort, stored)
             entry |= {"prompt": texts.pop("conversation")} | texts

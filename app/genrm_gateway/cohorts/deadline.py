@@ -37,7 +37,9 @@ class EvaluationDeadline:
 
     def time_left(self) -> TimeLeft | None:
         """None while the cohort's own time does not run."""
-        if self._complete_at is None or not (self._begun or self._calls.started_at is not None):
+        if self._complete_at is None:  # an heir that is still reading the texts has used none of its time
+            return TimeLeft(self._unused_s, self._unused_s) if self._begun else None
+        if not self._begun and self._calls.started_at is None:
             return None
         own_time_from = self._clock_at_completion
         if not self._begun:

@@ -7,7 +7,6 @@ import math
 
 from genrm_gateway.cohorts.leased_cohort import LeasedCohort
 from genrm_gateway.errors import StoreUnavailable
-from genrm_gateway.judge.cohort_calls import JudgeReply
 from genrm_gateway.judge.judge import Judge
 from genrm_gateway.judge.judges import Judges
 from genrm_gateway.scoring.plan import plan
@@ -18,7 +17,7 @@ from genrm_gateway.store.store import Store
 
 log = logging.getLogger(__name__)
 
-_HAND_BACK_TIMEOUT_S = 3
+_WAIT_FOR_CLAIMS_S = 1
 
 
 class Dispatcher:
@@ -43,9 +42,9 @@ class Dispatcher:
         for group_id in self._held:
             self.refresh(group_id)
 
-    def replies_for(self, cohort: Cohort) -> list[JudgeReply]:
-        holders = [held for held in self._held.get(cohort.group_id, ()) if held.cohort.created == cohort.created]
-        return [reply for held in holders for reply in held.calls.replies or ()]
+    def holder_of(self, cohort: Cohort) -> LeasedCohort | None:
+        holders = reversed(self._held.get(cohort.group_id, {}))
+        return next((held for held in holders if held.cohort.created == cohort.created), None)
 
     async def claim_for_ever(self, profile: Profile) -> None:
         judge, has_work = self._judges[profile.name], self._has_work[profile.name]
@@ -69,12 +68,12 @@ class Dispatcher:
         """Give up every lease, so that other processes need not wait for them to run out."""
         self._stopping = True
         with contextlib.suppress(TimeoutError):
-            async with asyncio.timeout(_HAND_BACK_TIMEOUT_S):
+            async with asyncio.timeout(_WAIT_FOR_CLAIMS_S):
                 await asyncio.gather(*self._claims, return_exceptions=True)
-                tasks = [task for holders in self._held.values() for task in holders.values()]
-                for task in tasks:
-                    task.cancel()
-                await asyncio.gather(*tasks, return_exceptions=True)
+        tasks = [task for holders in self._held.values() for task in holders.values()]
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
 
     async def _claim(self, queue: Queue, judge: Judge, rows: int, has_work: asyncio.Event) -> list[LeasedCohort]:
         try:
@@ -87,8 +86,7 @@ class Dispatcher:
 
     def _hold(self, claim: Claim, judge: Judge) -> LeasedCohort:
         group_id = claim.cohort.group_id
-        collects_replies = bool(self._settings.audit_log or self._store.keep_bytes)
-        held = LeasedCohort(judge, claim, collects_replies=collects_replies)
+        held = LeasedCohort(judge, claim, audited=self._settings.audit_log is not None)
         self.refresh(group_id)  # if this process held the group before, that lease is now lost
 
         def ended(task: asyncio.Task[None]) -> None:

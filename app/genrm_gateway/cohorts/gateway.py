@@ -21,7 +21,7 @@ from genrm_gateway.settings import Settings
 from genrm_gateway.store.connection import connect
 from genrm_gateway.store.groups import Groups
 from genrm_gateway.store.notifications import listen
-from genrm_gateway.store.records import CohortRecord
+from genrm_gateway.store.records import CohortRecord, as_dict
 from genrm_gateway.store.store import Store
 from genrm_gateway.store.submissions import Submissions
 from genrm_gateway.store.sweeps import Sweeps
@@ -85,7 +85,9 @@ class Gateway:
         self._waiters.deliver(record.cohort)
         finish_log.note_finished(record.cohort)
         if self._audit:
-            self._audit.add(record, self._dispatcher.replies_for(record.cohort))
+            held = self._dispatcher.holder_of(record.cohort)
+            texts = as_dict(record.stored_texts) or (held.audited_texts if held else {})
+            self._audit.add(record, texts, list(held.calls.replies or ()) if held else [])
 
 
 async def _keep_running(job: Callable[[], Awaitable[None]]) -> None:

@@ -96,7 +96,7 @@ class Intake:
 
     def _refused(self, rollout: Rollout, outcome: str, cohort: Cohort) -> GatewayError:
         error = refusal(outcome, rollout, cohort)
-        if outcome not in ("failed", "stale_attempt"):  # a sound run has stragglers of both kinds
+        if outcome != "failed":
             self._note_refusal(error, cohort.profile)
         return error
 

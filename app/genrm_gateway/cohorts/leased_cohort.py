@@ -8,7 +8,7 @@ from collections.abc import Collection
 from genrm_gateway.cohorts.deadline import EvaluationDeadline
 from genrm_gateway.cohorts.failures import MAX_REASON_LENGTH
 from genrm_gateway.cohorts.runner import Content, Runner
-from genrm_gateway.errors import JudgeFailed
+from genrm_gateway.errors import JudgeFailed, StoreUnavailable
 from genrm_gateway.judge.cohort_calls import CohortCalls, JudgeReply
 from genrm_gateway.judge.judge import Judge
 from genrm_gateway.rollouts.codec import whole_text
@@ -31,13 +31,18 @@ from genrm_gateway.store.records import (
 log = logging.getLogger(__name__)
 
 _SHORTEST_PAUSE_S = 0.05
+_RELEASE_TIMEOUT_S = 2
+_WAIT_FOR_REPLIES_S = 0.8  # nothing renews the lease meanwhile, and the rewards are ready
 
 
 class LeasedCohort:
-    def __init__(self, judge: Judge, claim: Claim, *, collects_replies: bool) -> None:
+    def __init__(self, judge: Judge, claim: Claim, *, audited: bool) -> None:
         self.cohort = claim.cohort
+        self.audited_texts: dict[str, str] = {}  # as stored
+        collects_replies = audited or claim.lease.store.keep_bytes
         self.calls = CohortCalls(self.cohort.created, leased=True, replies=[] if collects_replies else None)
         self.has_planned = asyncio.Event()  # its first calls count against the judge's room, or it has ended
+        self._audited = audited
         self._judge = judge
         self._lease = claim.lease
         self._has_judgments = claim.has_judgments
@@ -59,11 +64,15 @@ class LeasedCohort:
     async def hold(self) -> None:
         """Judge the cohort and store its end. Cancel this to hand the lease back."""
         try:
-            await self._conclude(await self._judge_while_renewing())
+            end = await self._judge_while_renewing()
+            if self.cohort.state == "evaluating":  # after a fault while rows are missing, the lease just runs out
+                await self._conclude(end)
         except Unreadable as error:
             await self._decline(error)
         except (LeaseLost, asyncio.CancelledError):
-            await self._lease.release()  # it may still be ours, if Redis has lost rows
+            with contextlib.suppress(TimeoutError):  # at shutdown, nothing may be left to send it
+                async with asyncio.timeout(_RELEASE_TIMEOUT_S):
+                    await self._lease.release()  # it may still be ours, if Redis has lost rows
         finally:
             self.has_planned.set()
 
@@ -91,21 +100,27 @@ class LeasedCohort:
                     task.cancel()
             return scored
         except ExceptionGroup as errors:
-            if isinstance(error := errors.exceptions[0], LeaseLost | Unreadable):
+            if isinstance(error := errors.exceptions[0], LeaseLost | Unreadable | StoreUnavailable):
                 raise error from None
             return self._explain(error)
 
     async def _read_content(self) -> Content:
         cohort = self.cohort
-        texts = await self._lease.read_texts(["rules", "prompt", *map(str, cohort.slots)])
+        texts = await self._read_texts(["rules", "prompt", *map(str, cohort.slots)])
         rules = parse_rules(texts["rules"], of_format_1=cohort.reading is None)
         judgments = await self._lease.read_judgments(cohort.group_attempt) if self._has_judgments else {}
         return Content(rules, parse_prompt(texts["prompt"]), cohort.model, parse_answers(texts), judgments)
 
+    async def _read_texts(self, names: list[str]) -> dict[str, str]:
+        texts = await self._lease.read_texts(names)
+        if self._audited:
+            self.audited_texts |= texts
+        return texts
+
     async def _feed(self, runner: Runner, content: Content) -> bool:
         """Give the runner the answers that it lacks. Returns whether those were the last."""
         cohort = self.cohort
-        texts = await self._lease.read_texts([str(slot) for slot in cohort.slots if slot not in content.answers])
+        texts = await self._read_texts([str(slot) for slot in cohort.slots if slot not in content.answers])
         complete = cohort.state == "evaluating"
         slots = sorted(cohort.slots) if complete else range(cohort.size)
         runner.add_answers(slots, parse_answers(texts), complete=complete)
@@ -124,7 +139,7 @@ class LeasedCohort:
         while True:
             pause_s = self._lease.duration_s / 3
             if left := self._deadline.time_left():
-                pause_s = min(pause_s, max(left.until_deadline_s, _SHORTEST_PAUSE_S))
+                pause_s = min(pause_s, max(left.until_deadline_s / 2, _SHORTEST_PAUSE_S))
             with contextlib.suppress(TimeoutError):
                 async with asyncio.timeout(pause_s):
                     await self.calls.changed.wait()
@@ -152,7 +167,7 @@ class LeasedCohort:
     async def _conclude(self, end: Rewards | JudgeFailed) -> None:
         self._keep_replies()
         if self._kept_replies:
-            await asyncio.wait(self._kept_replies)
+            await asyncio.wait(self._kept_replies, timeout=min(_WAIT_FOR_REPLIES_S, self._lease.duration_s / 3))
         judgments = self._content.judgments if self._content else {}
         unplanned, health = self._summarise(end if isinstance(end, Rewards) else None)
         stored = result_of(end, self.cohort.size) if isinstance(end, Rewards) else end
@@ -164,7 +179,7 @@ class LeasedCohort:
 
     def _summarise(self, scored: Rewards | None) -> tuple[Collection[Call], dict[str, int]]:
         """The judgments that are no part of the final plan, and the cohort's counts for the judge's health."""
-        if (content := self._content) is None or self.cohort.state != "evaluating":
+        if (content := self._content) is None:
             return (), {}
         judgments = counted(content.answers, content.judgments, content.rules)
         lengths = {slot: len(content.shown_in(slot).text) for slot in (BASELINE, *content.answers)}

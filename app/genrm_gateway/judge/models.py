@@ -82,8 +82,10 @@ class Models:
             request.result()
 
     async def glance(self, replicas: Sequence[Replica]) -> None:
-        """Learn the models of those that answer at once."""
-        await self.refresh(replicas, _GLANCE_S)
+        """Learn the models of those that answer at once. One that was silent the last time is not waited for."""
+        failures = {replica: self.listings[replica].failure for replica in replicas}
+        if lively := [replica for replica, failure in failures.items() if not (failure and failure.timed_out)]:
+            await self.refresh(lively, _GLANCE_S)
 
     async def still_serves(self, replica: Replica, replicas: tuple[Replica, ...], model: str) -> bool:
         """The last look before a call. A replica that has been down is asked again first."""

@@ -5,6 +5,7 @@ fast path through msgspec and a second one through `json`. Both give the same va
 """
 
 import contextlib
+import functools
 import gc
 import hashlib
 import json
@@ -26,6 +27,8 @@ _REFUSED = (msgspec.DecodeError, UnicodeError, RecursionError)
 _encode = json.JSONEncoder(separators=(",", ":")).encode
 _pack = msgspec.msgpack.Encoder(order="sorted").encode
 _MARKER = f'"{secrets.token_hex(16)}"'.encode()
+_WORTH_COUNTING = 5 * 2**20  # bytes; a shorter array is soon split whole
+_MOST_COUNTED = 2**16
 _NO_OBJECT = "This must be a JSON object, in braces."
 _TOO_DEEP = f"The JSON is nested more than {MAX_NESTING} levels deep. Flatten it."
 
@@ -75,6 +78,22 @@ def split_list(data: bytes | msgspec.Raw) -> list[msgspec.Raw] | None:
     except _REFUSED:
         value = _decode_leniently(data)
         return [msgspec.Raw(encode(member)) for member in value] if isinstance(value, list) else None
+
+
+def has_more_members(data: bytes | msgspec.Raw, count: int) -> bool:
+    """Whether `data` is plainly a JSON array of more than `count` members. Those past that are skipped, not kept."""
+    if len(data) < _WORTH_COUNTING or count > _MOST_COUNTED:
+        return False
+    try:
+        return bool(_first_members(count + 1).decode(data).last)
+    except _REFUSED:
+        return False
+
+
+@functools.cache
+def _first_members(count: int) -> msgspec.json.Decoder[Any]:
+    fields = [(name, msgspec.Raw, msgspec.Raw()) for name in (*(f"m{n}" for n in range(1, count)), "last")]
+    return msgspec.json.Decoder(msgspec.defstruct("FirstMembers", fields, array_like=True))
 
 
 def decode_row(data: bytes) -> dict[str, Any]:

@@ -119,7 +119,7 @@ class Pipeline:
         elif trouble.will_pass(result):
             return False
         else:
-            call.fail(StoreUnavailable(trouble.describe_trouble(self._connection, result)))
+            call.fail(trouble.StoreRefused(trouble.describe_trouble(self._connection, result)))
         return True
 
     async def _back_off(self, unanswered: list[_Queued], error: Exception) -> None:

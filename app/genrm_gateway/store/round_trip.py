@@ -12,6 +12,8 @@ from redis import exceptions
 from redis.asyncio import ConnectionPool
 
 _PIECE_BYTES = 2**18
+_KERNEL_BYTES = 2**22
+_SLOWEST_BYTES_A_SECOND = 10**5  # one process's share of a slow link
 
 
 class Socket:
@@ -49,6 +51,8 @@ class Socket:
                 raise exceptions.ConnectionError("Connection closed by server")
             writer.write(data[start : start + _PIECE_BYTES])
             await writer.drain()
+        if len(data) > _PIECE_BYTES:  # the kernel may still hold much of it, and shows us no progress on that
+            self._note_progress(silence, min(len(data), _KERNEL_BYTES) / _SLOWEST_BYTES_A_SECOND)
 
     async def _read(self, count: int, silence: asyncio.Timeout) -> list[Any]:
         reader, replies = self._connection._reader, []
@@ -61,9 +65,9 @@ class Socket:
             self._note_progress(silence)
         raise exceptions.ConnectionError("Connection closed by server")
 
-    def _note_progress(self, silence: asyncio.Timeout) -> None:
+    def _note_progress(self, silence: asyncio.Timeout, extra_s: float = 0) -> None:
         if not silence.expired():
-            silence.reschedule(asyncio.get_running_loop().time() + self._connection.socket_timeout)
+            silence.reschedule(asyncio.get_running_loop().time() + self._connection.socket_timeout + extra_s)
 
 
 def _new_parser() -> hiredis.Reader:

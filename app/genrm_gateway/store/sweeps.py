@@ -9,6 +9,7 @@ from genrm_gateway.errors import StoreUnavailable
 from genrm_gateway.settings import Settings
 from genrm_gateway.store.records import microseconds
 from genrm_gateway.store.store import Store
+from genrm_gateway.store.trouble import StoreRefused
 
 
 class Sweeps:
@@ -32,7 +33,8 @@ class Sweeps:
             while outcome == "more":
                 outcome, queued, is_full = await self._sweep_once(answered)
         except StoreUnavailable as error:
-            availability.note_failure(error.detail, refuses_writes=availability.refuses_writes)
+            refuses_writes = availability.refuses_writes or isinstance(error, StoreRefused)
+            availability.note_failure(error.detail, refuses_writes=refuses_writes)
             raise
         except Exception as error:  # no deadline passes without sweeps, so waiters must give up as in an outage
             availability.note_failure(f"The gateway cannot sweep its cohorts ({type(error).__name__}). See its log.")

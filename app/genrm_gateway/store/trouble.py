@@ -7,6 +7,7 @@ import time
 
 from redis import exceptions
 
+from genrm_gateway.errors import StoreUnavailable
 from genrm_gateway.store.connection import Connection
 from genrm_gateway.store.scripts import FORMAT
 
@@ -14,6 +15,10 @@ log = logging.getLogger(__name__)
 
 _REFUSES_WRITES = ("MISCONF", "NOREPLICAS", "READONLY")
 _PASSING = (*_REFUSES_WRITES, "BUSY", "CLUSTERDOWN", "LOADING", "MASTERDOWN", "NOSCRIPT", "TRYAGAIN")
+
+
+class StoreRefused(StoreUnavailable):
+    """Redis is there, and refuses this step for a reason that will not pass by itself."""
 
 
 def describe_trouble(connection: Connection, error: Exception) -> str:

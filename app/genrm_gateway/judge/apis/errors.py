@@ -26,7 +26,7 @@ _TOO_LONG = (
     r"reduce the length of the messages",  # Groq, Cerebras
 )
 _FILTERED = (
-    r"\bcontent[ _-]filter(?:ed|ing|s)?\b",  # Azure's code, Anthropic's words
+    r"\bcontent[ _-]?filter(?:ed|ing|s)?\b",  # Azure's code, Anthropic's words
     r"content[ _]?policy[ _]?violation|content (?:management )?policy",  # OpenAI, Azure, LiteLLM's class
     r"ResponsibleAIPolicyViolation",  # Azure
     r"(?:input|prompt|content|request) (?:was|has been) flagged|result of (?:our|the) safety system",  # OpenAI

@@ -81,9 +81,8 @@ local function finish(c, state, kind, ...)
   call('HSET', c.key, 'finished', digits(now), 'kind', kind or '', ...)
   call('HDEL', c.key, 'deadline')
   local audited = args.audited == '1'
-  finished[#finished + 1] = {
-    c.id, snapshot(c), audited and call('HGETALL', c.texts) or {}, audited and call('HGETALL', c.verdicts) or {},
-  }
+  local texts = audited and not c.holder_has_texts and call('HGETALL', c.texts) or {}
+  finished[#finished + 1] = {c.id, snapshot(c), texts, audited and call('HGETALL', c.verdicts) or {}}
   if audited then audited_bytes = audited_bytes + (c.bytes or 0) end
   set_expiry(c, now + c.ttl)
   keep_or_drop_texts(c)
