@@ -172,7 +172,7 @@ async def test_trouble_that_began_before_the_last_row_and_ends_after_it_is_asked
     await judge.until(calls=3)
     await judge.set()  # this answers the held calls by the old script
     await holding
-    assert await bench.rewards() == ring_rewards("abc")
+    assert (await bench.rewards(), len((await bench.store.read("g")).judgments())) == (ring_rewards("abc"), 3)
 
 
 async def test_a_model_search_that_began_before_the_last_row_and_fails_after_it_is_made_again(bench_with, monkeypatch):

@@ -118,7 +118,7 @@ class Retries:
         return not refusals or (len(refusals) == 1 and has_other_trouble and refusals[0].replica_has_worked_since)
 
     def _failing_replicas_are_worth_a_try(self, unheard: Sequence[Replica]) -> bool:
-        """The retries are used up. Those who gave the bad replies may have just broken, and the others been mended."""
+        """The retries are used up. The replicas that were heard may have just broken, and others been mended."""
         if any(reply.replica_has_worked_since for reply in self.unusable):
             return False
         if not self._found_down.issuperset(unheard):
