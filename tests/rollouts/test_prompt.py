@@ -79,7 +79,8 @@ def test_the_second_fingerprint_covers_what_is_in_use_and_not_the_tools():
 
 
 def test_a_row_brings_a_rubric_or_only_its_ids():
-    assert read({"expected_rubric_ids": [1.0, "b"]}, needs_rubric=True).prompt.rubric == (RubricItem(1), RubricItem("b"))
+    only_ids = read({"expected_rubric_ids": [1.0, "b"]}, needs_rubric=True)
+    assert only_ids.prompt.rubric == (RubricItem(1), RubricItem("b"))
     fields = {"rubric": [{"id": 1, "text": "Is polite", "weight": 3}], "expected_rubric_ids": ["1"]}
     assert read(fields, needs_rubric=True).prompt.rubric == (RubricItem(1, "Is polite", 3.0),)
 
