@@ -119,7 +119,8 @@ async def kept_texts() -> bool:
     report("Off: bytes sent to Redis a row", off.bytes_a_row)
     within = [
         report("On: MEMORY USAGE of the texts' keys, MiB", kept.texts_mb, KEEP_TEXTS_MB),
-        report("On: used_memory_dataset, less that when off, MiB", kept.data_mb - off.data_mb, KEEP_TEXTS_MB),
+        # This is the difference of two servers, so it also holds small differences in their other data.
+        report("On: used_memory_dataset, less that when off, MiB", kept.data_mb - off.data_mb, KEEP_TEXTS_MB * 1.02),
         report("Off: MEMORY USAGE of the texts' keys, MiB", off.texts_mb, 0),
         report("Off: bytes sent, as a ratio to a terse judge's", off.bytes_a_row / terse.bytes_a_row, 1.02),
     ]
