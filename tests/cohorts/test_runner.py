@@ -305,6 +305,7 @@ async def test_a_claim_that_is_on_its_way_at_shutdown_is_handed_back_too(bench_w
     await judge.set(hold=True)
     await (bench := await bench_with()).store.fill("g")
     dispatcher = bench.dispatch()
-    await asyncio.sleep(0)
+    await asyncio.sleep(0)  # one turn of the loop, in which the dispatcher decides to claim
     await dispatcher.hand_back()
-    assert (await bench.store.totals()).queued == {None: 1}
+    await bench.store.totals()  # by this reply that claim has been sent, so the next one comes after it
+    assert len(await bench.store.claim()) == 1

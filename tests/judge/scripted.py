@@ -3,7 +3,6 @@
 import asyncio
 import itertools
 import json
-import time
 from dataclasses import dataclass
 
 from aiohttp import web
@@ -53,7 +52,6 @@ class Request:
     path: str  # with the query, as it was sent
     headers: dict
     body: str
-    at: float
 
     @property
     def model(self):
@@ -88,7 +86,7 @@ class ScriptedReplica:
 
     async def _handle(self, request):
         headers = {name.lower(): value for name, value in request.headers.items()}
-        seen = Request(request.raw_path, headers, await request.text(), time.monotonic())
+        seen = Request(request.raw_path, headers, await request.text())
         if request.method == "GET":
             self.listings.append(seen)
             if self.models is None:

@@ -93,9 +93,13 @@ async def test_a_call_in_backoff_holds_no_place_and_starts_no_deadline(replica, 
 
 
 async def test_retry_after_is_heeded(replica, asking):
-    judge = await replica(in_turn(error(429, headers={"retry-after-ms": "100"}), sound))
-    await (await asking(judge))()
-    assert judge.calls[1].at - judge.calls[0].at >= 0.099
+    judge = await replica(in_turn(error(429, headers={"retry-after": "600"}), *[error(503)] * 3, sound))
+    ask = await asking(judge)
+    told_to_wait = ask.soon("told to wait", "two")
+    await until(lambda: ask.health == [False])
+    await ask()  # a later call pauses three times, and is answered
+    assert ["told to wait" in call.body for call in judge.calls] == [True, False, False, False, False]
+    told_to_wait.cancel()
 
 
 async def test_after_a_blip_only_the_cohort_at_the_judge_has_a_running_deadline(replica, asking):

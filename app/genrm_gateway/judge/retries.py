@@ -112,7 +112,7 @@ class Retries:
         return unheard if self._failing_replicas_are_worth_a_try(unheard) else []
 
     def _may_ask(self, replica: Replica) -> bool:
-        """A replica that refused is asked once more if it has worked since, and the others have trouble of their own."""
+        """A replica that refused is asked once more if it has worked since, and the others have trouble too."""
         refusals = [reply for reply in self._refusals if reply.replica is replica]
         has_other_trouble = bool(self.unusable or self._found_down)
         return not refusals or (len(refusals) == 1 and has_other_trouble and refusals[0].replica_has_worked_since)
