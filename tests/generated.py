@@ -23,8 +23,9 @@ def table(names):
         default = "" if field.default in (None, [], {}) else f"`{json.dumps(field.default).strip(chr(34))}`"
         choices = get_args(field.annotation) if get_origin(field.annotation) is Literal else ()
         unnamed = [f"`{choice}`" for choice in choices if choice != field.default]
-        also = f" Or {', '.join(unnamed)}." if any(choice not in field.description for choice in unnamed) else ""
-        lines.append(f"| `{name}` | {default} | {field.description}{also} |")
+        if any(choice not in field.description for choice in unnamed):
+            default += f" (or {', '.join(unnamed)})"
+        lines.append(f"| `{name}` | {default} | {field.description} |")
     return "\n".join(lines)
 
 

@@ -37,7 +37,7 @@ class Settings(BaseModel):
     port: int = Field(default=8400, ge=1, le=65535, description="The port to listen on.")
     workers: int = Field(default=1, ge=1, le=256, description="Processes that serve the port.")
     api_key: HeaderSecret | None = Field(
-        default=None, description="A bearer token for all but `/`, `/health`, `/ready` and the static page."
+        default=None, description="A bearer token for all but `/`, `/health`, `/ready`, `/ui` and `/docs`."
     )
 
     redis_url: SecretStr | None = Field(
