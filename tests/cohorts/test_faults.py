@@ -149,7 +149,8 @@ async def test_lost_replies_from_redis_repeat_no_judge_call(own_gateway, redis, 
         await until(lambda: b"renewed" not in proxy.lose)
         await judge.release()
         assert rewards(await waiting) == expected(rows)
-        assert (proxy.lose, await judge.calls()) == ([], 4)
+        await until(lambda: not proxy.lose)  # the cohort's notification can overtake the last step's reply
+        assert await judge.calls() == 4
 
 
 async def test_a_lost_notification_costs_only_time(own_gateway, redis):
