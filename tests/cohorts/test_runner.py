@@ -245,6 +245,26 @@ async def test_the_judges_replies_are_stored_before_the_cohort_ends(bench_with, 
     assert sum(name.startswith("reply:") for name in texts) == 4
 
 
+@pytest.mark.parametrize(("answers", "calls"), [("abc", 3), ("abcdefghijklmnop", 120)])
+async def test_judgments_that_are_being_gathered_are_stored_before_the_end(bench_with, answers, calls, monkeypatch):
+    monkeypatch.setattr(leased_cohort, "_GATHER_JUDGMENTS_S", 900)
+    await (bench := await bench_with(comparison_strategy="all_pairs")).store.fill("g", answers)
+    await (await bench.hold_next())[1]
+    assert len((await bench.store.read("g")).judgments()) == calls
+
+
+async def test_judgments_that_are_being_gathered_are_stored_before_a_lease_is_handed_back(bench_with, monkeypatch):
+    monkeypatch.setattr(leased_cohort, "_GATHER_JUDGMENTS_S", 900)
+    bench = await bench_with(judge_start="eager")
+    for row in plain("g", "abcd")[:3]:
+        await bench.store.submit(row)
+    held, holding = await bench.hold_next()
+    await until(lambda: len(held._unrecorded) == 2)
+    holding.cancel()
+    await holding
+    assert len((await bench.store.read("g")).judgments()) == 2
+
+
 async def test_a_fault_of_our_own_fails_the_cohort_and_names_the_gateway(bench_with, monkeypatch):
     monkeypatch.setattr(runner, "rewards", None)
     await (bench := await bench_with()).store.fill("g")

@@ -36,7 +36,7 @@ async def conclude(claim, end, recorded=0, health=None):
 
 async def record(claim, call, judgment=GOOD):
     """Whether the judgment was taken."""
-    return await claim.lease.record(call, judgment, claim.cohort.slots) == ["recorded"]
+    return await claim.lease.record({call: judgment}, claim.cohort.slots) == ["recorded"]
 
 
 class BareStore:

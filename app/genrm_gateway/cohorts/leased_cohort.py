@@ -31,6 +31,8 @@ from genrm_gateway.store.records import (
 log = logging.getLogger(__name__)
 
 _SHORTEST_PAUSE_S = 0.05
+_GATHER_JUDGMENTS_S = 0.005
+_JUDGMENTS_A_STEP = 64
 _RELEASE_TIMEOUT_S = 2
 _WAIT_FOR_REPLIES_S = 0.8  # nothing renews the lease meanwhile, and the rewards are ready
 
@@ -55,6 +57,7 @@ class LeasedCohort:
         )
         self._content: Content | None = None
         self._has_grown = asyncio.Event()
+        self._unrecorded: dict[Call, Judgment] = {}
         self._kept_replies: list[asyncio.Future[Reply]] = []
 
     def refresh(self) -> None:
@@ -70,6 +73,7 @@ class LeasedCohort:
         except Unreadable as error:
             await self._decline(error)
         except (LeaseLost, asyncio.CancelledError):
+            self._record()
             with contextlib.suppress(TimeoutError):  # at shutdown, nothing may be left to send it
                 async with asyncio.timeout(_RELEASE_TIMEOUT_S):
                     await self._lease.release()  # it may still be ours, if Redis has lost rows
@@ -80,7 +84,12 @@ class LeasedCohort:
         self.has_planned.set()
 
     def add(self, call: Call, judgment: Judgment) -> None:
-        self._lease.record(call, judgment, self.cohort.slots).add_done_callback(self._refresh_if_refused)
+        """Judgments that arrive together are recorded in one step, which spares Redis most of its work."""
+        if not self._unrecorded:
+            asyncio.get_running_loop().call_later(_GATHER_JUDGMENTS_S, self._record)
+        self._unrecorded[call] = judgment
+        if len(self._unrecorded) == _JUDGMENTS_A_STEP:
+            self._record()
         self._keep_replies()
 
     async def agree_on_model(self, model: str) -> str:
@@ -154,6 +163,11 @@ class LeasedCohort:
             self._has_grown.set()
         self.cohort = cohort
 
+    def _record(self) -> None:
+        if self._unrecorded:
+            self._lease.record(self._unrecorded, self.cohort.slots).add_done_callback(self._refresh_if_refused)
+            self._unrecorded = {}
+
     def _refresh_if_refused(self, reply: asyncio.Future[Reply]) -> None:
         if reply.exception() or reply.result()[0] == "lost":
             self.refresh()
@@ -171,9 +185,11 @@ class LeasedCohort:
         judgments = self._content.judgments if self._content else {}
         unplanned, health = self._summarise(end if isinstance(end, Rewards) else None)
         stored = result_of(end, self.cohort.size) if isinstance(end, Rewards) else end
-        while not await self._lease.conclude(
-            self.cohort, stored, recorded=len(judgments), unplanned=unplanned, health=health
-        ):
+        recorded = len(judgments)
+        while True:
+            self._record()
+            if await self._lease.conclude(self.cohort, stored, recorded=recorded, unplanned=unplanned, health=health):
+                return
             for call, judgment in judgments.items():
                 self.add(call, judgment)
 

@@ -1,7 +1,7 @@
 """HTTP to a judge. It uses aiohttp, because httpx's connection pool slows badly past a few hundred calls."""
 
-import asyncio
 import errno
+import functools
 import math
 import os
 import socket
@@ -64,7 +64,6 @@ class HttpTransport:
     def __init__(self) -> None:
         self._session = aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=_KEEP_ALIVE_S),
-            timeout=aiohttp.ClientTimeout(total=None, sock_connect=_CONNECT_TIMEOUT_S),
             cookie_jar=aiohttp.DummyCookieJar(),
         )
 
@@ -74,15 +73,24 @@ class HttpTransport:
     async def send(self, endpoint: Endpoint, path: str, body: bytes | None, timeout_s: float) -> Delivery:
         method, url = "GET" if body is None else "POST", endpoint.address(path)
         try:
-            async with (
-                asyncio.timeout(timeout_s) as limit,
-                self._session.request(
-                    method, url, data=body, headers=endpoint.headers, proxy=endpoint.proxy, allow_redirects=False
-                ) as reply,
-            ):
+            async with self._session.request(
+                method,
+                url,
+                data=None if body is None else aiohttp.BytesPayload(body),
+                headers=endpoint.headers,
+                proxy=endpoint.proxy,
+                allow_redirects=False,
+                timeout=_time_limit(timeout_s),
+            ) as reply:
                 return await _read(reply)
         except (aiohttp.ClientError, OSError) as error:
-            return TimedOut() if limit.expired() else _failure(error)
+            return TimedOut() if type(error) is TimeoutError and error.errno is None else _failure(error)
+
+
+@functools.lru_cache
+def _time_limit(timeout_s: float) -> aiohttp.ClientTimeout:
+    """When `total` passes, aiohttp raises a bare TimeoutError. Its other timeouts have classes of their own."""
+    return aiohttp.ClientTimeout(total=timeout_s, sock_connect=_CONNECT_TIMEOUT_S)
 
 
 async def _read(reply: aiohttp.ClientResponse) -> Response:

@@ -73,12 +73,12 @@ class Lease:
         [fixed] = await self._as_holder("fix_model", "leases", model=model)
         return str(fixed)
 
-    def record(self, call: Call, judgment: Judgment, fingerprints: Mapping[int, str]) -> asyncio.Future[Reply]:
+    def record(self, judgments: Mapping[Call, Judgment], fingerprints: Mapping[int, str]) -> asyncio.Future[Reply]:
         """Need not be awaited: it reaches Redis before any later conclusion or release."""
-        slots = ",".join([f"{slot}={fingerprints[slot]}" for slot in call.slots if slot != BASELINE])
-        return self._call(
-            "record", "leases", field=call_field(call), judgment=msgspec.json.encode(judgment), slots=slots
-        )
+        shown = {slot for call in judgments for slot in call.slots} - {BASELINE}
+        slots = ",".join([f"{slot}={fingerprints[slot]}" for slot in shown])
+        lines = [b"%b %b" % (call_field(call).encode(), msgspec.json.encode(each)) for call, each in judgments.items()]
+        return self._call("record", "leases", judgments=b"\n".join(lines), slots=slots)
 
     def keep_reply(self, number: int, reply: KeptReply) -> asyncio.Future[Reply]:
         """Gives up at the first trouble: a reward must not wait for texts that are only there to be looked at."""

@@ -1,10 +1,9 @@
--- Store one judgment, if its slots still hold the answers that it was made on.
+-- Store judgments, if their slots still hold the answers that they were made on.
 --
 -- @arg id
 -- @arg token
--- @arg field
--- @arg judgment
--- @arg slots     SLOT=FINGERPRINT for each answer that the judge was shown, with commas between them
+-- @arg judgments   a line for each: its field, a space, and its JSON
+-- @arg slots       SLOT=FINGERPRINT for each answer that the judge was shown, with commas between them
 --
 -- Outcomes: recorded, lost
 
@@ -16,6 +15,6 @@ for slot, fingerprint in string.gmatch(args.slots, '(%d+)=([^,]*)') do
 end
 
 proceed_when_full()
-call('HSET', verdicts, args.field, args.judgment)
+for field, judgment in string.gmatch(args.judgments, '(%S+) ([^\n]+)') do call('HSET', verdicts, field, judgment) end
 expire_at(deadline + ttl, verdicts)
 return reply('recorded')
