@@ -11,6 +11,7 @@ from aiohttp import web
 
 from genrm_gateway.errors import JudgeFailed
 from genrm_gateway.judge.endpoint import Endpoint
+from genrm_gateway.judge.outage import Backoff
 from genrm_gateway.judge.transport import HttpTransport
 from genrm_gateway.judge_settings import JudgeSettings
 from tests.judge.scripted import SCORES, babbles, completion, error, in_turn, new_cohort, sends_html, sound, until
@@ -100,6 +101,24 @@ async def test_retry_after_is_heeded(replica, asking):
     await ask()  # a later call pauses three times, and is answered
     assert ["told to wait" in call.body for call in judge.calls] == [True, False, False, False, False]
     told_to_wait.cancel()
+
+
+async def test_of_many_calls_few_retry_a_dead_judge_and_all_go_on_once_it_is_back(replica, asking, monkeypatch):
+    monkeypatch.setattr("genrm_gateway.judge.replica._MANY_IN_BACKOFF", 1)
+    monkeypatch.setattr("genrm_gateway.judge.replica._BETWEEN_RETRIES_S", 900)
+    monkeypatch.setattr("genrm_gateway.judge.outage._MAX_PAUSE_S", 0.01)
+    judge = await replica(error(503))
+    ask, pauses, pause = await asking(judge, judge_outage_timeout_s=900), [], Backoff.pause
+    monkeypatch.setattr(Backoff, "pause", lambda *arguments: pauses.append(1) or pause(*arguments))
+    calls = [ask.soon(f"answer {number}", "two") for number in range(8)]
+    await until(lambda: ask.judge.replicas[0].in_backoff == 8)
+    tries, paused = len(judge.calls), len(pauses)
+    await until(lambda: len(pauses) > paused + 40)
+    assert len(judge.calls) <= tries + 1
+    judge.script = sound
+    await ask()
+    assert [judgment.scores for judgment in await asyncio.gather(*calls)] == [SCORES] * 8
+    assert ask.judge.replicas[0].in_backoff == 0
 
 
 async def test_after_a_blip_only_the_cohort_at_the_judge_has_a_running_deadline(replica, asking):

@@ -51,7 +51,13 @@ class Outage:
         if self.backoff.over:
             return False
         self._tried = [replica]
-        await self.backoff.pause(min(self._not_before.get(other, 0) for other in preferred(replicas)))
+        replica.in_backoff += 1
+        try:
+            await self.backoff.pause(min(self._not_before.get(other, 0) for other in preferred(replicas)))
+            while not (self.backoff.over or any(other.healthy for other in replicas) or replica.admit_retry()):
+                await self.backoff.pause()
+        finally:
+            replica.in_backoff -= 1
         return True
 
     def narrow(self, replicas: Sequence[Replica]) -> Sequence[Replica]:

@@ -13,6 +13,7 @@ log = logging.getLogger(__name__)
 _FIRST_PROBE_S = 1.0
 _LAST_PROBE_S = 15.0
 _FAULTS_TO_FAIL = 3
+_MANY_IN_BACKOFF, _BETWEEN_RETRIES_S = 256, 0.05
 
 ERROR_KINDS = ("unavailable", "refused", "overflow", "filtered", "unusable")
 
@@ -52,12 +53,14 @@ class Replica:
         self.url = server.url
         self.limit = server.limit
         self.in_flight = 0
+        self.in_backoff = 0  # calls that it has failed, and that pause before their next try
         self.trouble: str | None = None
         self.heard_at = -math.inf  # when its health was last learnt
         self.last_verdict_at = -math.inf
         self.worked_at = -math.inf  # when the latest call that got a verdict from it was sent
         self.probe_at = 0.0
         self._probe_pause_s = _FIRST_PROBE_S
+        self._next_retry_at = 0.0
         self._faults = 0  # calls since its last verdict that it spoilt, and that another replica then judged
 
     @property
@@ -77,6 +80,13 @@ class Replica:
     def may_be_probed(self) -> bool:
         """A failing replica gets one real call at a time, so a hung one can delay no more than that."""
         return self.in_flight == 0 and time.monotonic() >= self.probe_at
+
+    def admit_retry(self) -> bool:
+        """Of many calls, only a few retry a dead judge. All of them would take the CPU from every other profile."""
+        if self.in_backoff > _MANY_IN_BACKOFF and time.monotonic() < self._next_retry_at:
+            return False
+        self._next_retry_at = time.monotonic() + _BETWEEN_RETRIES_S
+        return True
 
     def answered(self, took_s: float, *, with_verdict: bool) -> None:
         now = time.monotonic()
