@@ -128,6 +128,16 @@ async def test_when_one_replica_breaks_another_that_counts_as_failing_is_tried(r
     assert [each.scores for each in await asyncio.gather(ask(), ask())] == [SCORES] * 2
 
 
+async def test_a_replica_that_was_down_before_the_other_began_to_babble_is_tried_again(replica, asking):
+    first, second = await replica(error(503)), await replica(error(503))
+    ask = await asking(first, second, judge_outage_timeout_s=900)
+    call = ask.soon()
+    await until(lambda: first.calls and second.calls and any(each.in_backoff for each in ask.judge.replicas))
+    ask.judge.replicas[0].answered(0, with_verdict=True)  # it is back, judges another call, and then breaks
+    first.script, second.script = babbles, sound
+    assert (await call).scores == SCORES
+
+
 async def test_a_replica_that_refused_and_has_worked_since_is_asked_again_while_the_other_is_down(replica, asking):
     mended, dead = await replica(in_turn(error(404), sound)), await replica(error(503))
     ask = await asking(mended, dead)

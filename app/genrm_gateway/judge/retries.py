@@ -51,6 +51,8 @@ class Retries:
             return True
         if failure.kind == "unavailable":
             return await self._wait_out(replica, failure, replicas)
+        if failure.kind == "unusable" and not self.unusable:
+            self._found_down.clear()  # they may be back by now, and get another try before this call gives up
         bad_replies = self.unusable if failure.kind == "unusable" else self._refusals
         bad_replies.append(_BadReply(replica, failure, time.monotonic()))
         remaining = self._remaining(replicas)
