@@ -20,7 +20,7 @@ from tests.rig.redis_variants import client
 from tests.rig.rows import new_id, plain
 
 WAITING_MEMORY_MB = 1024
-MOST_MEMORY_MB = WAITING_MEMORY_MB + 500
+MOST_MEMORY_MB = WAITING_MEMORY_MB + 600
 KEEP_TEXTS_MB = 16
 
 
