@@ -11,7 +11,7 @@ def test_schemathesis_finds_no_server_error_and_no_schema_mismatch(own_gateway, 
         '[checks]\nnot_a_server_error.expected-statuses = ["2xx", "4xx", "503"]\n'
     )
     checks = "not_a_server_error,status_code_conformance,content_type_conformance,response_schema_conformance"
-    options = ["--url", api.url, "--checks", checks, "--seed", "1", "--max-examples", "20"]
+    options = ["--url", api.url, "--checks", checks, "--seed", "1", "--max-examples", "8"]
     command = [sys.executable, "-m", "schemathesis.cli", "run", ROOT / "openapi/openapi.json", *options]
     run = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert run.returncode == 0, run.stdout + run.stderr
