@@ -1,7 +1,7 @@
 """One process's way to its namespace in Redis."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Literal, get_args
 
 import hiredis
@@ -10,7 +10,7 @@ from genrm_gateway.settings import Settings
 from genrm_gateway.store.connection import Argument, Connection
 from genrm_gateway.store.pipeline import Pipeline, Reply
 from genrm_gateway.store.records import CohortRecord, parse_record
-from genrm_gateway.store.scripts import SCRIPTS, key_prefix
+from genrm_gateway.store.scripts import SCRIPTS, Arguments, key_prefix
 from genrm_gateway.store.trouble import Availability
 
 Traffic = Literal["rows", "leases", "texts", "reads"]
@@ -38,8 +38,10 @@ class Store:
             "keep_bytes": self.keep_bytes,
         }
 
-    def call(self, script: str, traffic: Traffic, wait_s: float, /, **arguments: Argument) -> asyncio.Future[Reply]:
+    def call(
+        self, script: str, traffic: Traffic, wait_s: float, items: Sequence[Arguments] = (), /, **arguments: Argument
+    ) -> asyncio.Future[Reply]:
         """Queue a script now. The future has its outcome and values, or StoreUnavailable after `wait_s` of outage."""
         step = SCRIPTS[script]
-        command = ("EVALSHA", step.sha, 1, self._format_key, *step.values(self._shared | arguments))
+        command = ("EVALSHA", step.sha, 1, self._format_key, *step.values(self._shared | arguments, items))
         return self.pipelines[traffic].send(hiredis.pack_command(command), wait_s)  # type: ignore[arg-type]

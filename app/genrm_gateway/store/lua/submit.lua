@@ -1,8 +1,7 @@
--- Put one row into its slot.
+-- Put rows into their slots, one after the other. The rows differ only in the `@each` arguments.
 --
 -- @arg id
 -- @arg attempt
--- @arg index
 -- @arg size
 -- @arg size_is_default      '1' if the row gave none
 -- @arg derived              '1' if the id was derived: attempts then also count the runs of the same task
@@ -11,9 +10,6 @@
 -- @arg reading              the rules that the row was read under, as JSON
 -- @arg prompt_fingerprint
 -- @arg context              the fingerprint of the prompt's other parts, which depends on `reading`
--- @arg fingerprint
--- @arg answer
--- @arg notes                the codes of findings that the row gives rise to, with spaces between them
 -- @arg may_open             '1' if the row may be a cohort's first. Only then do the remaining arguments count.
 -- @arg prompt
 -- @arg rules
@@ -23,19 +19,24 @@
 -- @arg collection_timeout
 -- @arg evaluation_timeout
 -- @arg ttl
--- @arg result               for a cohort that needs no judge, else ''
+-- @each index
+-- @each fingerprint
+-- @each answer
+-- @each notes               the codes of findings that the row gives rise to, with spaces between them
+-- @each result              for a cohort that needs no judge, else ''
 --
--- Values: the attempt that the row belongs to, the time, and the cohort unless the row has to wait for it.
--- Outcomes: accepted, duplicate, failed, prompt_mismatch, stale_attempt, size_mismatch, slot_conflict,
+-- Values: a list with a receipt for each row. It holds the row's outcome, the attempt that it belongs to, the time,
+--   and the cohort unless the row has to wait for it.
+-- A row's outcomes: accepted, duplicate, failed, prompt_mismatch, stale_attempt, size_mismatch, slot_conflict,
 --   other_reading (read the row under the cohort's rules, and submit it again), cannot_open
 
 local KEPT_ATTEMPTS = 64
-local id, attempt, declared, fingerprint = args.id, args.attempt, args.attempt, args.fingerprint
+local id, declared = args.id, args.attempt
 local c = load(id)
 
-local function respond(outcome, cohort)
+local function receipt(outcome, attempt, cohort)
   local waits = unfinished(c) and (outcome == 'accepted' or outcome == 'duplicate')
-  return reply(outcome, attempt, digits(math.max(now, c.created or 0)), cohort or waits and {} or snapshot(c))
+  return {outcome, attempt, digits(math.max(now, c.created or 0)), cohort or waits and {} or snapshot(c)}
 end
 
 local function forget_oldest_attempts()
@@ -62,7 +63,7 @@ local function move_to_history()
   forget_oldest_attempts()
 end
 
-local function open()
+local function open(attempt)
   call('SET', KEYS[1], FORMAT) -- the first write, so that a full Redis refuses the row before anything changes
   if c.state then
     move_to_history()
@@ -85,13 +86,13 @@ local function open()
   set_deadline(c, now + args.collection_timeout)
 end
 
-local function fill_slot()
+local function fill_slot(row)
   c.count = c.count + 1
-  call('HSET', c.key, 'slot:' .. args.index, fingerprint, 'count', c.count)
-  call('HSET', c.texts, args.index, args.answer)
-  if c.bytes then c.bytes = call('HINCRBY', c.key, 'bytes', digits(memory_for(args.answer))) end
-  for code in string.gmatch(args.notes, '%S+') do add_note(code, c.profile, id, c.ttl) end
-  if args.result ~= '' and c.size == 1 then return finish(c, 'completed', nil, 'result', args.result) end
+  call('HSET', c.key, 'slot:' .. row.index, row.fingerprint, 'count', c.count)
+  call('HSET', c.texts, row.index, row.answer)
+  if c.bytes then c.bytes = call('HINCRBY', c.key, 'bytes', digits(memory_for(row.answer))) end
+  for code in string.gmatch(row.notes, '%S+') do add_note(code, c.profile, id, c.ttl) end
+  if row.result ~= '' and c.size == 1 then return finish(c, 'completed', nil, 'result', row.result) end
   if c.count == c.size then start_evaluating(c) end
   if c.count >= c.judge_from then offer_for_judging(c) end
 end
@@ -101,50 +102,56 @@ local function has_other_profile()
   return c.reading and c.profile ~= args.profile and call('HGET', c.key, 'names') ~= args.names
 end
 
-local opens, held = not c.state, false
-if c.state then
-  local same_reading = (c.reading or 'format 1') == args.reading
-  local other_context = same_reading and c.context and c.context ~= args.context
-  if c.prompt ~= args.prompt_fingerprint or other_context or has_other_profile() then
-    return respond('prompt_mismatch')
-  end
-  local newest = args.derived == '1' and c.declared or c.attempt
-  if tonumber(declared) < tonumber(newest) then return respond('stale_attempt') end
-  end_collection_if_late(c)
-  held = call('HGET', c.key, 'slot:' .. args.index) or c.partial == 'yes' and call('HGET', c.key, 'late:' .. args.index)
-  opens = declared ~= newest
-
-  if args.derived == '1' then
-    if not opens and held ~= fingerprint then
-      -- A repeat from the run before must not take a slot among this run's answers.
-      local before = digits(c.attempt - 1)
-      local cohort = read_attempt(c, 'cohort', before)
-      if field_of(cohort, 'slot:' .. args.index) == fingerprint and field_of(cohort, 'declared') == declared then
-        attempt = before
-        return respond(field_of(cohort, 'state') == 'failed' and 'failed' or 'duplicate', cohort)
-      end
-      opens = not unfinished(c) and c.count == c.size
+local function submit(row)
+  local attempt, opens, held = declared, not c.state, false
+  if c.state then
+    local same_reading = (c.reading or 'format 1') == args.reading
+    local other_context = same_reading and c.context and c.context ~= args.context
+    if c.prompt ~= args.prompt_fingerprint or other_context or has_other_profile() then
+      return receipt('prompt_mismatch', attempt)
     end
-    attempt = opens and digits(math.max(c.attempt + 1, declared)) or c.attempt
+    local newest = args.derived == '1' and c.declared or c.attempt
+    if tonumber(declared) < tonumber(newest) then return receipt('stale_attempt', attempt) end
+    end_collection_if_late(c)
+    held = call('HGET', c.key, 'slot:' .. row.index)
+      or c.partial == 'yes' and call('HGET', c.key, 'late:' .. row.index)
+    opens = declared ~= newest
+
+    if args.derived == '1' then
+      if not opens and held ~= row.fingerprint then
+        -- A repeat from the run before must not take a slot among this run's answers.
+        local before = digits(c.attempt - 1)
+        local cohort = read_attempt(c, 'cohort', before)
+        if field_of(cohort, 'slot:' .. row.index) == row.fingerprint and field_of(cohort, 'declared') == declared then
+          return receipt(field_of(cohort, 'state') == 'failed' and 'failed' or 'duplicate', before, cohort)
+        end
+        opens = not unfinished(c) and c.count == c.size
+      end
+      attempt = opens and digits(math.max(c.attempt + 1, declared)) or c.attempt
+    end
+
+    if not opens then
+      local other_size = tonumber(args.size) ~= c.size
+      local other_default = other_size and args.size_is_default == '1' and c.profile ~= args.profile
+      if other_default or not same_reading then return receipt('other_reading', attempt) end
+      if other_size then return receipt('size_mismatch', attempt) end
+      if c.state == 'failed' then return receipt('failed', attempt) end
+      if held then return receipt(held == row.fingerprint and 'duplicate' or 'slot_conflict', attempt) end
+    end
   end
 
-  if not opens then
-    local other_size = tonumber(args.size) ~= c.size
-    local other_default = other_size and args.size_is_default == '1' and c.profile ~= args.profile
-    if other_default or not same_reading then return respond('other_reading') end
-    if other_size then return respond('size_mismatch') end
-    if c.state == 'failed' then return respond('failed') end
-    if held then return respond(held == fingerprint and 'duplicate' or 'slot_conflict') end
+  if opens then
+    if args.may_open ~= '1' then return receipt('cannot_open', attempt, {}) end
+    open(attempt)
   end
+  if c.partial == 'yes' then
+    call('HSET', c.key, 'late:' .. row.index, row.fingerprint) -- it is never judged, so its text is not stored
+  else
+    fill_slot(row)
+  end
+  return receipt('accepted', attempt)
 end
 
-if opens then
-  if args.may_open ~= '1' then return respond('cannot_open', {}) end
-  open()
-end
-if c.partial == 'yes' then
-  call('HSET', c.key, 'late:' .. args.index, fingerprint) -- it is never judged, so its text is not stored
-else
-  fill_slot()
-end
-return respond('accepted')
+local receipts = {}
+for i, row in ipairs(items) do receipts[i] = submit(row) end
+return reply('submitted', receipts)

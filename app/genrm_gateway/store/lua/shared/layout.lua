@@ -22,7 +22,7 @@
 --   format                 string  the version of this layout; the one key that never expires
 -- The top-level profile's name is ''.
 --
--- scripts.py sets FORMAT, WRITES (false in a script marked @reads_only), and `args`, from the @arg lines.
+-- scripts.py sets FORMAT, WRITES (false in a script marked @reads_only), `args` and `items`.
 -- KEYS[1] is the format key. All other keys share its prefix, and so its hash slot.
 -- Every reply is {outcome, the cohorts that finished in this step, the script's own values...}.
 --
