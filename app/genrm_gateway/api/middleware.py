@@ -1,6 +1,5 @@
 """What every request meets first: Gym's path prefix, the API key, and the short way to /verify."""
 
-import contextlib
 import hmac
 import logging
 import re
@@ -39,8 +38,9 @@ class GatewayMiddleware:
         if path != "/verify" or scope["method"] != "POST":
             return await self._app(scope, receive, send)
         try:
-            with contextlib.suppress(Disconnected):
-                await self._verify(scope, receive, send)
+            await self._verify(scope, receive, send)
+        except Disconnected:
+            pass
         except GatewayError as error:
             await error_response(error)(scope, receive, send)
         except Exception:

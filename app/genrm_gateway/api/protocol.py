@@ -1,4 +1,4 @@
-"""What uvicorn's connections do differently here: how they read, flush, notice a lost client and shut down."""
+"""What uvicorn's connections do differently here: how they read, reply, flush, notice a lost client and shut down."""
 
 import asyncio
 from collections.abc import Iterable
@@ -9,6 +9,7 @@ from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 _BYTES_A_TURN = 64 * 2**20
 _STALLED_READER_S = 2
+_JSON_REPLY = b"HTTP/1.1 200 OK\r\ncontent-type: application/json\r\ncontent-length: %d\r\n\r\n%b"
 
 
 class _ReadingPace:
@@ -70,6 +71,15 @@ class GatewayProtocol(HttpToolsProtocol):
             handler.cancel()
         elif not self.pipeline:
             self.flow.resume_reading()  # a large body pauses reading, and only a read finds that the client has gone
+
+    def reply_in_one_write(self, json_body: bytes) -> bool:
+        """ASGI's `send` writes the head and the body apart. False, with nothing written, in any but the usual state."""
+        if self.pipeline or not self.cycle.keep_alive or self.flow.write_paused:
+            return False
+        self.cycle.response_started = self.cycle.response_complete = True
+        self.transport.write(_JSON_REPLY % (len(json_body), json_body))
+        self.on_response_complete()
+        return True
 
     async def flush(self) -> None:
         """Wait until the kernel has all that was written. Until then the transport keeps each written object whole."""

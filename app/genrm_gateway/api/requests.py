@@ -1,7 +1,7 @@
 """Reading a request: its body within the limit, and whether its sender is still there."""
 
 import asyncio
-from collections.abc import AsyncIterator
+from collections.abc import Callable
 from typing import Annotated, Any
 
 from fastapi import Depends, Request
@@ -26,8 +26,9 @@ async def _gateway(request: Request) -> Gateway:
 TheGateway = Annotated[Gateway, Depends(_gateway)]
 
 
-async def body_chunks(scope: Scope, receive: Receive, limit_mb: float) -> AsyncIterator[bytes]:
-    declared = next((int(value) for name, value in scope["headers"] if name == b"content-length"), 0)
+async def receive_body(scope: Scope, receive: Receive, limit_mb: float, add: Callable[[bytes], None]) -> None:
+    """Give each chunk to `add`."""
+    declared = int(dict(scope["headers"]).get(b"content-length", 0))
     received, more = 0, True
     while more and max(declared, received) <= limit_mb * MIB:
         message = await receive()
@@ -35,16 +36,16 @@ async def body_chunks(scope: Scope, receive: Receive, limit_mb: float) -> AsyncI
             raise Disconnected
         chunk, more = message["body"], message.get("more_body", False)
         received += len(chunk)
-        yield chunk
+        add(chunk)
         del message, chunk  # thousands of rows may be arriving, and each chunk may just have gone to a file
     if max(declared, received) > limit_mb * MIB:
         raise BodyTooLarge(f"The body is larger than max_body_mb ({limit_mb:g} MiB). Send less, or raise that setting.")
 
 
 async def read_body(request: Request, gateway: Gateway) -> bytes:
-    return b"".join(
-        [chunk async for chunk in body_chunks(request.scope, request.receive, gateway.settings.max_body_mb)]
-    )
+    chunks: list[bytes] = []
+    await receive_body(request.scope, request.receive, gateway.settings.max_body_mb, chunks.append)
+    return b"".join(chunks)
 
 
 async def read_object(request: Request, gateway: Gateway) -> dict[str, Any]:

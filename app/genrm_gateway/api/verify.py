@@ -8,12 +8,14 @@ from starlette.types import Message, Receive, Scope, Send
 from genrm_gateway.api.echo import echo
 from genrm_gateway.api.protocol import GatewayProtocol
 from genrm_gateway.api.replies import PIECE_BYTES, LargeReply, find
-from genrm_gateway.api.requests import body_chunks
+from genrm_gateway.api.requests import receive_body
 from genrm_gateway.api.spool import HeldBytes
 from genrm_gateway.cohorts.gateway import Gateway
 from genrm_gateway.errors import InvalidRow
-from genrm_gateway.rollouts.codec import decode_row, split_around
+from genrm_gateway.rollouts.codec import decode_row, split, split_around
 from genrm_gateway.store.records import Cohort
+
+_SOON_SPLIT_BYTES = 16 * 2**10  # a scan through a shorter row costs less than finding a way around its response
 
 
 class Verify:
@@ -22,18 +24,16 @@ class Verify:
         connection: GatewayProtocol = scope["state"]["connection"]
         body = _HeldRow(scope["state"]["spool"])
         try:
-            async for chunk in body_chunks(scope, receive, gateway.settings.max_body_mb):
-                body.add(chunk)
-                del chunk
+            await receive_body(scope, receive, gateway.settings.max_body_mb, body.add)
             connection.cancel_when_lost(asyncio.current_task())
             cohort, slot = await gateway.intake.verify(body.row)
             if body.in_files:
                 await body.spool.turn_to_read()
-            start, reply = body.reply(cohort, slot)
+            size, reply = body.reply(cohort, slot)
             if isinstance(reply, LargeReply):
-                await reply.send(start, send, connection)
-            else:
-                await send(start)
+                await reply.send(_start(size), send, connection)
+            elif not connection.reply_in_one_write(reply):
+                await send(_start(size))
                 await send({"type": "http.response.body", "body": reply})
         except asyncio.CancelledError:
             if not connection.is_lost():
@@ -41,6 +41,11 @@ class Verify:
         finally:
             connection.cancel_when_lost(None)  # a pipelined request's handler starts only after this
             body.release()
+
+
+def _start(size: int) -> Message:
+    headers = [(b"content-type", b"application/json"), (b"content-length", b"%d" % size)]
+    return {"type": "http.response.start", "status": 200, "headers": headers}
 
 
 class _HeldRow(HeldBytes):
@@ -56,13 +61,12 @@ class _HeldRow(HeldBytes):
         self._names = tuple(row)
         return row
 
-    def reply(self, cohort: Cohort, slot: int) -> tuple[Message, bytes | LargeReply]:
+    def reply(self, cohort: Cohort, slot: int) -> tuple[int, bytes | LargeReply]:
+        """The reply's size, and the reply."""
         data = self.read()
-        fields = split_around(data, "response", self._names)
+        fields = split(data) if len(data) < _SOON_SPLIT_BYTES else split_around(data, "response", self._names)
         content = echo(fields, cohort, slot)
-        headers = [(b"content-type", b"application/json"), (b"content-length", b"%d" % len(content))]
-        start = {"type": "http.response.start", "status": 200, "headers": headers}
         if len(content) <= PIECE_BYTES:
-            return start, content
+            return len(content), content
         echoed = ((field, find(data, field)) for field in fields.values() if len(field) > PIECE_BYTES)
-        return start, LargeReply(content, self, echoed)
+        return len(content), LargeReply(content, self, echoed)

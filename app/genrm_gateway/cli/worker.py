@@ -19,7 +19,7 @@ def worker_app(settings: Settings, redis_url: str) -> ASGIApp:
     app = create_app(settings, redis_url)
     # Waiting rows are many, long-lived and hold no garbage, and a full collection over them stalls every request.
     gc.freeze()
-    gc.set_threshold(20_000, 20, 50)
+    gc.set_threshold(100_000, 4, 50)
     return app
 
 

@@ -1,8 +1,7 @@
 """One call from question to judgment, through whatever trouble comes. Trouble never becomes a quiet score."""
 
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 
 import msgspec
 
@@ -89,13 +88,17 @@ class Judge:
             return rules.judge_model
         if model := self.model:
             return model
-        with self._counted(cohort, calls=_CALLS_OF_A_COHORT):
+        self._count_open(cohort, _CALLS_OF_A_COHORT)
+        try:
             return await search_for_model(self._models, self.replicas, self._settings)
+        finally:
+            self._count_ended(cohort, _CALLS_OF_A_COHORT)
 
     async def ask(self, question: Question, cohort: CohortCalls) -> Judgment:
         """Raises JudgeFailed if every replica refuses, or the judge stays away for too long."""
         asked_at, retries = time.monotonic(), None
-        with self._counted(cohort):
+        self._count_open(cohort, 1)
+        try:
             while (choice := self._choice(question.model, retries)).replicas:
                 replica = await self._acquire(cohort, choice, retries)
                 if replica is None or (outcome := await self._try(question, cohort, replica)) is None:
@@ -109,6 +112,8 @@ class Judge:
                     break
             assert retries is not None, "a first try always has a replica to go to"
             return await self._give_up(question, retries)
+        finally:
+            self._count_ended(cohort, 1)
 
     def _choice(self, model: str | None, retries: Retries | None) -> Choice:
         serving = self._serving(model)
@@ -117,18 +122,16 @@ class Judge:
     def _serving(self, model: str | None) -> tuple[Replica, ...]:
         return self._models.serving(self.replicas, model)
 
-    @contextmanager
-    def _counted(self, cohort: CohortCalls, calls: int = 1) -> Iterator[None]:
+    def _count_open(self, cohort: CohortCalls, calls: int) -> None:
         if not self._open:
             self._busy_since = time.monotonic()
         self._open += calls
         self._open_leased += calls * cohort.leased
-        try:
-            yield
-        finally:
-            self._open -= calls
-            self._open_leased -= calls * cohort.leased
-            self._pool.changed.set()
+
+    def _count_ended(self, cohort: CohortCalls, calls: int) -> None:
+        self._open -= calls
+        self._open_leased -= calls * cohort.leased
+        self._pool.changed.set()
 
     async def _acquire(self, cohort: CohortCalls, choice: Choice, retries: Retries | None) -> Replica | None:
         if retries is None:

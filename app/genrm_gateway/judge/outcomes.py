@@ -1,7 +1,9 @@
 """What one request to one replica came to. No I/O happens here."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, Literal
+
+from msgspec.structs import replace
 
 from genrm_gateway.errors import InvalidRow
 from genrm_gateway.judge.apis import APIS, Question, Reply, WrongShape, classify_error, read_judgment

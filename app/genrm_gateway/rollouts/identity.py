@@ -2,9 +2,10 @@
 
 import reprlib
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
 from numbers import Integral
 from typing import Any, TypeVar
+
+import msgspec
 
 from genrm_gateway.errors import InvalidRow
 from genrm_gateway.rollouts.codec import fingerprint, whole_text
@@ -15,8 +16,7 @@ MAX_COUNT = 10**15  # Lua, in Redis, counts exactly only up to 2**53
 T = TypeVar("T")
 
 
-@dataclass(frozen=True, slots=True)
-class Identity:
+class Identity(msgspec.Struct, frozen=True):
     """The four identity fields of a row. None means that the row does not give one."""
 
     group_id: str | None

@@ -5,6 +5,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+import msgspec
+
 from genrm_gateway.errors import InvalidRow
 from genrm_gateway.rollouts.answer import Answer, read_answer
 from genrm_gateway.rollouts.codec import fingerprint
@@ -19,8 +21,7 @@ class RowLimits:
     max_size: int
 
 
-@dataclass(frozen=True, slots=True)
-class Rollout:
+class Rollout(msgspec.Struct, frozen=True):
     group_id: str
     group_attempt: int
     rollout_index: int

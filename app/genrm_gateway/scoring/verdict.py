@@ -1,12 +1,11 @@
 """What a judge says about one ordered pair."""
 
-from dataclasses import dataclass
+import msgspec
 
 _EVEN_RANKING = 3.5
 
 
-@dataclass(frozen=True, slots=True)
-class Verdict:
+class Verdict(msgspec.Struct, frozen=True):
     """Scores run from 1 to 5. The ranking runs from 1 (the first is much better) to 6 (the second is)."""
 
     score_1: float

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Any, Literal, Protocol
 
+import msgspec
+
 from genrm_gateway.rollouts.answer import Answer
 from genrm_gateway.rollouts.prompt import Prompt, RubricItem
 from genrm_gateway.scoring.calls import Call
@@ -16,8 +18,7 @@ DEFAULT_PRINCIPLE = (
 )
 
 
-@dataclass(frozen=True, slots=True)
-class Question:
+class Question(msgspec.Struct, frozen=True):
     """What one call asks the judge."""
 
     rules: ScoringRules
@@ -64,8 +65,7 @@ class WrongShape(UnusableVerdict):
 Ending = Literal["finished", "cut_off", "overflow", "filtered", "outage"]
 
 
-@dataclass(frozen=True, slots=True)
-class Reply:
+class Reply(msgspec.Struct, frozen=True):
     """The body of a 200."""
 
     ending: Ending

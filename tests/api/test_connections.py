@@ -1,0 +1,70 @@
+"""/verify on a bare socket: requests that share a connection, and connections that are to close."""
+
+import asyncio
+import functools
+import json
+import re
+
+import pytest
+
+from tests.rig.http import until
+from tests.rig.rows import cohort, expected
+
+
+def request(row, version="1.1", header=""):
+    body = json.dumps(row)
+    return f"POST /verify HTTP/{version}\r\nhost: test\r\n{header}content-length: {len(body)}\r\n\r\n{body}".encode()
+
+
+async def read_reply(reader):
+    head = await asyncio.wait_for(reader.readuntil(b"\r\n\r\n"), 30)
+    assert head.startswith(b"HTTP/1.1 200 OK\r\n")
+    assert b"\r\ncontent-type: application/json\r\n" in head
+    return head, json.loads(await reader.readexactly(int(re.search(rb"content-length: (\d+)", head)[1])))
+
+
+@pytest.fixture
+async def connection(api):
+    reader, writer = await asyncio.open_connection("127.0.0.1", api.process.port)
+    yield reader, writer
+    writer.close()
+
+
+@pytest.mark.parametrize("pipelined", [False, True])
+async def test_rows_on_one_connection_each_get_their_own_reply_in_order(api, connection, pipelined):
+    (reader, writer), groups = connection, [cohort() for _ in range(3)]
+    await api.submit([row for rows in groups for row in rows[1:]])
+    if pipelined:
+        writer.write(b"".join(request(rows[0]) for rows in groups))
+    for rows in groups:
+        if not pipelined:
+            writer.write(request(rows[0]))
+        _, reply = await read_reply(reader)
+        assert (reply["_ng_group_id"], reply["reward"]) == (rows[0]["_ng_group_id"], expected(rows)[0])
+
+
+@pytest.mark.parametrize("options", [{"version": "1.0"}, {"header": "connection: close\r\n"}])
+async def test_a_connection_that_is_not_to_be_kept_closes_after_its_reply(api, connection, options):
+    (reader, writer), rows = connection, cohort()
+    await api.submit(rows[1:])
+    writer.write(request(rows[0], **options))
+    head, reply = await read_reply(reader)
+    assert reply["reward"] == expected(rows)[0]
+    assert b"\r\nconnection: close\r\n" in head
+    assert await asyncio.wait_for(reader.read(), 30) == b""
+
+
+async def test_replies_to_a_client_that_does_not_read_stop_piling_up(api, connection):
+    (_, writer), rows = connection, cohort(reasoning="x" * 30_000)
+    await api.verify_all(rows)
+    before = await api.metric("genrm_rows_total")
+
+    async def has_read(count):
+        return await api.metric("genrm_rows_total") == before + count
+
+    for count in range(1, 1000):
+        writer.write(request(rows[0]))
+        await until(functools.partial(has_read, count))
+        if await api.metric("genrm_waiting_bytes"):  # the row is held, since its reply has to wait
+            return
+    pytest.fail("30 MB of replies were written, and none was read")
